@@ -1,0 +1,52 @@
+"""Train one model across sensors that never share their raw data."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from splitsense.data.records import Record
+    from splitsense.errors import InputError
+    from splitsense.experiments.checking import check
+    from splitsense.experiments.comparing import compare
+    from splitsense.experiments.running import fit, run
+    from splitsense.experiments.trained import Run, load, predict
+    from splitsense.learning.control import StepPlan, StepState
+    from splitsense.links.memory import MemoryLink
+
+__all__ = [
+    "InputError",
+    "MemoryLink",
+    "Record",
+    "Run",
+    "StepPlan",
+    "StepState",
+    "check",
+    "compare",
+    "fit",
+    "load",
+    "predict",
+    "run",
+]
+
+# Each name is imported when first used, so that the command line starts at once.
+_HOMES = {
+    "data.records": ("Record",),
+    "errors": ("InputError",),
+    "experiments.checking": ("check",),
+    "experiments.comparing": ("compare",),
+    "experiments.running": ("fit", "run"),
+    "experiments.trained": ("Run", "load", "predict"),
+    "learning.control": ("StepPlan", "StepState"),
+    "links.memory": ("MemoryLink",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"splitsense.{module}"), name)
+    raise AttributeError(f"module 'splitsense' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from splitsense.cli.commands import main
+
+main()

@@ -1,0 +1,155 @@
+"""What the commands print."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Table
+
+from splitsense.errors import some
+from splitsense.progress import Progress
+from splitsense.report import wording
+
+if TYPE_CHECKING:
+    from splitsense.experiments.checking import Findings
+    from splitsense.experiments.comparing import Comparison
+    from splitsense.experiments.trained import Run
+
+MOST_LISTED = 5
+_OUT = Console(markup=False, highlight=False, emoji=False)
+_ERR = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+def printable(text: object) -> str:
+    """Names come from users' files, and must not steer the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    _OUT.print(printable(text), style=style, soft_wrap=True)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        style = "yellow" if record.levelno >= logging.WARNING else None
+        _ERR.print(printable(record.getMessage()), style=style, soft_wrap=True)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Bars on a terminal, and the library's messages above them."""
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+    )
+    shown = bars.Progress(
+        *columns,
+        bars.TimeRemainingColumn(),
+        console=_ERR,
+        transient=True,
+        refresh_per_second=4,
+        disable=not _ERR.is_terminal,
+    )
+    tasks: dict[str, bars.TaskID] = {}
+
+    def progress(stage: str, done: int, total: int) -> None:
+        if stage not in tasks:
+            tasks[stage] = shown.add_task(printable(stage), total=total, completed=done)
+        shown.update(tasks[stage], completed=done)
+
+    log, handler = logging.getLogger("splitsense"), _Messages()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        with shown:
+            yield progress
+    finally:
+        log.removeHandler(handler)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+    table = Table(box=None, pad_edge=False)
+    for index, name in enumerate(header):
+        table.add_column(name, justify="left" if index < text_columns else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(printable, row))
+    say()
+    _OUT.print(table)
+    say()
+
+
+def _near(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def show_run(run: "Run") -> None:
+    metrics = run.metrics
+    figure = wording.figure_format(metrics["task"])
+    say(wording.headline(metrics), "bold")
+    rows = [
+        (
+            name,
+            f"{wording.number(device['uplink_bits_per_sample'])} / {wording.number(device['downlink_bits_per_sample'])}",
+            f"{device['parameters']:,}",
+            figure(metrics["alone"][name]),
+            figure(metrics["without"][name]),
+        )
+        for name, device in metrics["devices"].items()
+    ]
+    _table(("device", "bits a sample, up / down", "parameters", "alone", "without it"), rows)
+    say(
+        f"{metrics['steps']:,} steps of {metrics['recipe']} took {wording.duration(metrics['train_seconds'])} "
+        f"and {wording.duration(metrics['airtime_seconds'])} of airtime."
+    )
+    say(f"Report: {_near(run.folder / 'report.html')}")
+
+
+def show_findings(findings: "Findings", everything: bool) -> None:
+    experiment, total = findings.experiment, sum(findings.sizes.values())
+    say(
+        f"{total:,} samples for {experiment.data.task}; {findings.complete:,} of them are on every device.",
+        "bold",
+    )
+    rows = [
+        (name, found.input, f"{found.samples:,}", f"{len(found.lacks):,}")
+        for name, found in findings.devices.items()
+    ]
+    _table(("device", "input", "samples", "lacks"), rows, text_columns=2)
+    for name, found in findings.devices.items():
+        if found.lacks:
+            say(f"{name} lacks {some(found.lacks, len(found.lacks) if everything else MOST_LISTED)}")
+    if findings.value_range:
+        say("Labels run from {:g} to {:g}.".format(*findings.value_range))
+    counts = {**findings.classes, "(all)": Counter(findings.sizes)}
+    _table(
+        ("class", *findings.sizes),
+        [(name, *(f"{n[part]:,}" for part in findings.sizes)) for name, n in counts.items()],
+    )
+    for part, groups in findings.groups.items():
+        say(f"Groups in {part}: {some(groups, 12)}")
+    training = experiment.training
+    say(f"{experiment.recipe} would take {training.steps:,} steps of {training.batch_size} samples.")
+    for note in findings.notes:
+        say(note, "yellow")
+    if not findings.left_out:
+        say("Nothing was left out.")
+    for kind, count in Counter(entry.kind for entry in findings.left_out).items():
+        say(f"Left out, {kind}: {count:,}", "yellow")
+        entries = [entry for entry in findings.left_out if entry.kind == kind]
+        for entry in entries[: None if everything else MOST_LISTED]:
+            say(f"  {entry.item.removeprefix(f'{Path.cwd()}{os.sep}')}{entry.reason.removeprefix(kind)}")
+        if count > MOST_LISTED and not everything:
+            say(f"  and {count - MOST_LISTED:,} more; --all lists them")
+
+
+def show_comparison(comparison: "Comparison") -> None:
+    header, rows = wording.comparison_table(comparison.trials)
+    _table(header, rows)
+    say(f"Report: {_near(comparison.folder / 'report.html')}")

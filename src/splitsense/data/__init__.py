@@ -1,0 +1,1 @@
+"""Finding samples, reading them, matching them across devices and splitting them."""

@@ -1,0 +1,167 @@
+"""`compare`: several recipes and seeds, each an ordinary run, in parallel."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Unpack
+from uuid import uuid4
+
+from splitsense.data.labels import natural_order
+from splitsense.data.matching import Samples
+from splitsense.data.records import LeftOut, Record, spellings
+from splitsense.errors import InputError
+from splitsense.experiments.folder import FORMAT, RunFolder, file_name
+from splitsense.experiments.job import (
+    RUNS,
+    Job,
+    find_labelled_samples,
+    find_samples,
+    make_job,
+    read_dataset,
+    warn_of,
+)
+from splitsense.progress import Progress, silent
+from splitsense.settings.files import names, update
+from splitsense.settings.options import Options, PathName
+from splitsense.storage import read_json, write_json, write_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_TRIALS = 10_000
+_NOT_IN_TABLE = ("format", "name", "classes", "recall", "confusion", "notes")
+_last_read: dict[str, Samples] = {}
+"""A worker's samples, kept for its next trial of the same comparison."""
+
+
+class Trial(NamedTuple):
+    job: Job
+    folder: RunFolder
+    group: str | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    folder: Path
+    trials: "pd.DataFrame"
+    """One row a run, as in `trials.csv`."""
+
+
+def compare(
+    source: PathName | Sequence[Record],
+    recipes: str | Sequence[str],
+    repeats: int = 3,
+    *,
+    each_group: bool = False,
+    jobs: int | None = None,
+    out: PathName | None = None,
+    progress: Progress = silent,
+    **options: Unpack[Options],
+) -> Comparison:
+    """Run each recipe with `repeats` seeds, and with `each_group` test on every group in turn.
+
+    Finished trials in `out` are kept, so the same call again does only what is missing.
+    """
+    from joblib import Parallel, cpu_count, delayed
+
+    if not 1 <= repeats <= MAX_TRIALS or (jobs is not None and jobs < 1):
+        raise InputError(
+            f"--repeats must be 1 to {MAX_TRIALS:,} and --jobs at least 1, not {repeats} and {jobs}."
+        )
+    chosen = _recipe_jobs(source, names(recipes) if isinstance(recipes, str) else recipes, options)
+    folder = Path(out).expanduser() if out is not None else RUNS / file_name(f"{chosen[0].name}-compare")
+    trials = _trials(chosen, repeats, each_group, folder)
+    marker = folder / "comparison.json"
+    if folder.exists() and not marker.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not a comparison's folder. Choose another --out.")
+    write_json(marker, {"format": FORMAT})
+
+    workers, token = min(jobs or cpu_count(), len(trials)), uuid4().hex
+    work = (delayed(_run_trial)(trial, workers, max(1, cpu_count() // workers), token) for trial in trials)
+    progress("Trials", 0, len(trials))
+    left_out: dict[LeftOut, None] = {}
+    try:
+        for done, entries in enumerate(
+            Parallel(workers, return_as="generator_unordered", batch_size=1)(work), 1
+        ):
+            left_out |= dict.fromkeys(entries)
+            progress("Trials", done, len(trials))
+    finally:
+        _last_read.clear()
+    warn_of(list(left_out))
+    return _summarise(chosen[0].name, trials, folder)
+
+
+def _recipe_jobs(source: PathName | Sequence[Record], recipes: Sequence[str], options: Options) -> list[Job]:
+    jobs: dict[str, Job] = {}
+    for recipe in recipes:
+        job = make_job(source, {**options, "recipe": recipe})
+        if job.experiment.recipe == "on-device":
+            for number, _ in enumerate(find_samples(job).sources, 1):
+                jobs[f"ed-{number}"] = make_job(source, {**options, "recipe": f"ed-{number}"})
+        else:
+            jobs[job.experiment.recipe] = job
+    if not jobs:
+        raise InputError("--recipes names no recipe.")
+    return list(jobs.values())
+
+
+def _trials(jobs: Sequence[Job], repeats: int, each_group: bool, folder: Path) -> list[Trial]:
+    _, catalog = find_labelled_samples(jobs[0])
+    groups: Sequence[str | None] = [None]
+    if each_group:
+        groups = sorted(set(spellings(catalog.groups.values()).values()), key=natural_order)
+        if len(groups) < 2:
+            raise InputError(
+                f"--each-group needs two groups or more, and {catalog.origin} has {len(groups)}."
+            )
+    if (total := len(jobs) * repeats * len(groups)) > MAX_TRIALS:
+        raise InputError(f"That makes {total:,} trials; the limit is {MAX_TRIALS:,}.")
+    trials = []
+    for job in jobs:
+        for seed in range(job.experiment.seed, job.experiment.seed + repeats):
+            for group in groups:
+                values = {"seed": seed} | ({"split.test_groups": [group]} if group else {})
+                name = f"{job.experiment.recipe}-seed{seed}" + (f"-{group}" if group else "")
+                trial = replace(job, experiment=update(job.experiment, values))
+                trials.append(Trial(trial, RunFolder(folder.resolve() / "trials" / file_name(name)), group))
+    return trials
+
+
+def _run_trial(trial: Trial, workers: int, threads: int, token: str) -> list[LeftOut]:
+    from splitsense.experiments.training import train, with_threads
+
+    job, folder, _ = trial
+    job = replace(
+        job, experiment=update(job.experiment, {"data.cache_mb": job.experiment.data.cache_mb // workers})
+    )
+    key = f"{token} {job.experiment.recipe if job.experiment.recipe.startswith('ed-') else ''} {job.experiment.data!r}"
+    if key not in _last_read:
+        _last_read.clear()
+    job, dataset = read_dataset(job, silent, _last_read.get(key))
+    _last_read[key] = dataset.samples
+    job = with_threads(job, folder, threads)
+    if not folder.finished:
+        train(job, dataset, folder, silent, report=False)
+    elif difference := folder.difference(job.experiment, dataset.fingerprint()):
+        raise InputError(f"{folder.path} holds a finished trial with {difference}. Choose another --out.")
+    return dataset.left_out
+
+
+def _summarise(name: str, trials: Sequence[Trial], folder: Path) -> Comparison:
+    import pandas as pd
+
+    from splitsense.report.pages import write_comparison_report
+
+    rows = []
+    for trial in trials:
+        metrics = read_json(trial.folder.path / "metrics.json")
+        figures = {key: value for key, value in metrics.items() if key not in _NOT_IN_TABLE}
+        lead = {"recipe": metrics["recipe"], "seed": metrics["seed"]} | (
+            {"group": trial.group} if trial.group else {}
+        )
+        rows.append(lead | figures | {"folder": f"trials/{trial.folder.path.name}"})
+    table = pd.json_normalize(rows)
+    write_table(folder / "trials.csv", table)
+    write_comparison_report(folder, name, table)
+    return Comparison(folder.resolve(), table)

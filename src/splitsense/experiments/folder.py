@@ -1,0 +1,112 @@
+"""The run folder: what is in it, and whether a run may start there."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from filelock import FileLock, Timeout
+
+from splitsense.errors import InputError
+from splitsense.settings.files import build, read_values, to_toml, values_of
+from splitsense.settings.schema import Experiment
+from splitsense.storage import PARTIAL, read_json, write_bytes, write_json
+
+FORMAT = 1
+_LOCK = ".lock"
+# The data's fingerprint stands in for the paths, and the cache changes no result.
+_FREE_TO_CHANGE = {"data.folder", "data.labels", "data.cache_mb", "split.test_ids"}
+
+
+def file_name(name: str) -> str:
+    """A name that is safe as one part of a path, and differs for different names."""
+    return "".join(c if c.isalnum() or c in "-_" else quote(c, safe="").replace(".", "%2E") for c in name)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    def party(self, device: str | None = None) -> tuple[Path, Path]:
+        """The weights file and the checkpoint folder of a device, or of the coordinator."""
+        name = "coordinator" if device is None else f"devices/{file_name(device)}"
+        return self.path / "weights" / f"{name}.safetensors", self.path / "checkpoints" / name
+
+    @property
+    def finished(self) -> bool:
+        """`metrics.json` is written last."""
+        return (self.path / "metrics.json").exists()
+
+    @property
+    def interrupted(self) -> bool:
+        return not self.finished and any(self.path.glob("checkpoints/coordinator/*.safetensors"))
+
+    @property
+    def foreign(self) -> bool:
+        """Whether the path holds something other than a run."""
+        if not self.path.is_dir():
+            return self.path.exists()
+        contents = [path for path in self.path.iterdir() if path.name != _LOCK and path.suffix != PARTIAL]
+        return bool(contents) and not (self.path / "run.json").exists()
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        facts = read_json(self.path / "run.json")
+        if facts.get("format", 0) > FORMAT:
+            raise InputError(f"{self.path} was written by a newer splitsense. Upgrade to open it.")
+        return facts
+
+    def experiment(self) -> Experiment:
+        return build(read_values(self.path / "experiment.toml"))
+
+    def require_finished(self) -> None:
+        if self.interrupted:
+            raise InputError(f"The run in {self.path} has not finished. Repeat its command to resume it.")
+        if not self.finished or not (self.path / "run.json").exists() or not self.facts:
+            raise InputError(f"{self.path} is not the folder of a finished run.")
+
+    def require_free(self, overwrite: bool) -> None:
+        if self.foreign:
+            raise InputError(f"{self.path} exists and is not a run folder. Choose another --out.")
+        if self.finished and not overwrite:
+            raise InputError(f"{self.path} holds a finished run. Choose another --out, or pass --overwrite.")
+
+    def difference(self, experiment: Experiment, fingerprint: str) -> str | None:
+        """What sets the run in this folder apart from the given one, if anything."""
+        stored, given = values_of(self.experiment()), values_of(experiment)
+        for key, value in given.items():
+            if key not in _FREE_TO_CHANGE and stored[key] != value:
+                return f"{key} = {stored[key]!r}, not {value!r}"
+        return None if self.facts["data"] == fingerprint else "other samples or labels"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / _LOCK).acquire(timeout=0)
+        except Timeout as error:
+            raise InputError(f"{self.path} is in use by another run.") from error
+        with lock:
+            yield
+        (self.path / _LOCK).unlink(missing_ok=True)
+
+    def begin(self, experiment: Experiment, fingerprint: str, label_type: str) -> None:
+        facts = {"format": FORMAT, "splitsense": version("splitsense"), "torch": version("torch")}
+        write_json(self.path / "run.json", facts | {"data": fingerprint, "label_type": label_type})
+        write_bytes(self.path / "experiment.toml", to_toml(experiment).encode())
+
+    def drop_checkpoints(self) -> None:
+        shutil.rmtree(self.path / "checkpoints", ignore_errors=True)
+
+    def replace_with(self, other: "RunFolder") -> None:
+        """Put a finished run in this one's place. At every moment one of the two exists whole."""
+        old = self.path.with_name(f".{self.path.name}.replaced")
+        shutil.rmtree(old, ignore_errors=True)
+        self.path.rename(old)
+        other.path.rename(self.path)
+        shutil.rmtree(old)

@@ -1,0 +1,191 @@
+"""From a source and options to an experiment and its data."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from splitsense.data import matching
+from splitsense.data.dataset import Dataset, Lineage, divide
+from splitsense.data.demo import write_demo
+from splitsense.data.layouts import read_layout
+from splitsense.data.records import Catalog, LeftOut, Record, collect
+from splitsense.data.samples import Form
+from splitsense.errors import InputError, some, suggest
+from splitsense.experiments.folder import RunFolder
+from splitsense.progress import Progress
+from splitsense.settings.files import build, read_values, update, values_of
+from splitsense.settings.options import Options, PathName, option_values
+from splitsense.settings.parts import Parts
+from splitsense.settings.recipes import Values, device_number, is_on_device
+from splitsense.settings.schema import Experiment
+from splitsense.settings.sizing import sized
+from splitsense.storage import read_json, read_table
+
+if TYPE_CHECKING:
+    from splitsense.experiments.trained import Run
+
+log = logging.getLogger("splitsense")
+RUNS = Path("runs")
+_FIXED_BY_TRAINING = (
+    "recipe",
+    "model.",
+    "training.scheme",
+    "data.task",
+    "data.max_pixels",
+    "data.picture_size",
+)
+_INHERITED = (*_FIXED_BY_TRAINING, "codec.", "data.pattern", "data.reader")
+CONTINUED_RATE = 1 / 3
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    experiment: Experiment
+    parts: Parts
+    records: Sequence[Record] | None = None
+    """Samples in memory, in place of a folder."""
+    label_type: str = "str"
+    forms: Mapping[str, Form] = field(default_factory=dict)
+    """How a trained model's devices read their samples."""
+
+
+def make_job(source: PathName | Sequence[Record], options: Options) -> Job:
+    values, parts, records, name = option_values(options), Parts(), None, "arrays"
+    if isinstance(source, Sequence) and not isinstance(source, str):
+        records = source
+    else:
+        path = Path(source).expanduser()
+        name = path.resolve().name.removesuffix(".toml")
+        values = _source_values(path) | values
+        if path.is_file():
+            parts.folders.append(path.resolve().parent)
+        if not values.get("data.folder"):
+            raise InputError(
+                f"{path} names no data. Set folder under [data], or pass --set data.folder=PATH."
+            )
+    earlier: PathName | Run | None = values.get("start_from")
+    parts.given |= getattr(getattr(earlier, "parts", None), "given", {})
+    experiment = build(values := parts.adopt(values))
+    job = Job(name, experiment, parts, records)
+    if experiment.start_from:
+        job = _continuing(job, RunFolder(experiment.start_from), values)
+    if job.experiment.model.network == "radar-cnn" and not job.experiment.data.picture_size:
+        job = replace(job, experiment=update(job.experiment, {"data.picture_size": (42, 42)}))
+    return job
+
+
+def _source_values(path: Path) -> Values:
+    if path.is_dir():
+        return {"data.folder": path}
+    if path.is_file() and path.suffix.lower() == ".toml":
+        return read_values(path)
+    if str(path) == "demo":
+        write_demo(RUNS / "demo-data")
+        return {"data.folder": RUNS / "demo-data"}
+    cause = "is neither a data folder nor an experiment's .toml file" if path.exists() else "does not exist"
+    raise InputError(f"{path} {cause}.")
+
+
+def _continuing(job: Job, earlier: RunFolder, values: Values) -> Job:
+    earlier.require_finished()
+    inherited = {key: v for key, v in values_of(earlier.experiment()).items() if key.startswith(_INHERITED)}
+    experiment = build(inherited | values)
+    for key, value in values_of(experiment).items():
+        if key.startswith(_FIXED_BY_TRAINING) and value != inherited[key]:
+            raise InputError(f"Setting {key} = {value!r}: the run in {earlier.path} has {inherited[key]!r}.")
+    if experiment.training.schedule == "one-cycle" and "training.learning_rate" not in values:
+        # A full cycle would shake off most of what was learned.
+        rate = experiment.training.learning_rate * CONTINUED_RATE
+        experiment = update(experiment, {"training.learning_rate": rate})
+    return replace(
+        job, experiment=experiment, forms=trained_forms(earlier), label_type=earlier.facts["label_type"]
+    )
+
+
+def trained_forms(folder: RunFolder) -> dict[str, Form]:
+    from splitsense.learning.checkpoints import read_state
+    from splitsense.learning.coordinator import stored_model
+    from splitsense.learning.device import stored_form
+
+    _, devices = stored_model(read_state(folder.party()[0]))
+    return {name: stored_form(read_state(folder.party(name)[0])) for name in devices}
+
+
+def find_samples(job: Job) -> Catalog:
+    """Every sample by name, for the chosen devices."""
+    data = job.experiment.data
+    if job.records is not None or data.folder is None:
+        catalog = collect("the arrays", job.records or ())
+    elif not data.folder.is_dir():
+        raise InputError(f"{data.folder} is not a folder.")
+    elif data.reader:
+        catalog = collect(str(data.folder), job.parts.find("data.reader", data.reader, {})(data.folder))
+    else:
+        catalog = read_layout(data.folder, data.pattern)
+        if data.pattern and job.forms and not catalog.sources:
+            # The pattern came with a trained model; new data need not follow it.
+            catalog = read_layout(data.folder, None)
+    matching.choose_devices(catalog, data.devices)
+    return catalog
+
+
+def find_labelled_samples(job: Job) -> tuple[Job, Catalog]:
+    """The samples to train on, and the job with its on-device sensor chosen."""
+    catalog, experiment = find_samples(job), job.experiment
+    names = list(catalog.sources)
+    if is_on_device(experiment.recipe) and names != [experiment.coordinator]:
+        number = device_number(experiment.recipe) or (1 if len(names) == 1 else 0)
+        if not 1 <= number <= len(names):
+            raise InputError(
+                f"The recipe {experiment.recipe} trains on one device of {some(names, 8)}. "
+                f"Use ed-1 to ed-{len(names)}, or on-device with --devices NAME."
+            )
+        matching.choose_devices(catalog, chosen := [names[number - 1]])
+        job = replace(job, experiment=update(experiment, {"data.devices": chosen, "coordinator": chosen[0]}))
+    elif experiment.coordinator is not None and experiment.coordinator not in names:
+        hint = suggest(experiment.coordinator, names)
+        raise InputError(f"Setting coordinator: '{experiment.coordinator}' is not one of the devices. {hint}")
+    matching.require_common_ids(catalog)
+    if experiment.data.labels:
+        matching.apply_label_table(catalog, experiment.data.labels)
+    matching.drop_unlabelled(catalog)
+    return job, catalog
+
+
+def read_dataset(
+    job: Job, progress: Progress, samples: matching.Samples | None = None
+) -> tuple[Job, Dataset]:
+    """The divided data, and the job with every open setting decided. `samples` saves reading them again."""
+    job, catalog = find_labelled_samples(job)
+    experiment, lineage = job.experiment, Lineage()
+    if earlier := experiment.start_from:
+        table = read_table(earlier / "samples.csv")
+        # Rows of arrays have no identity to recognise them by.
+        parts = dict(zip(table["id"], table["part"], strict=True)) if job.records is None else {}
+        lineage = Lineage(read_json(earlier / "metrics.json")["classes"] or (), parts)
+    samples = samples or matching.open_samples(catalog, experiment.data, job.forms, progress)
+    dataset = divide(samples, experiment, lineage)
+    if absent := [name for name in job.forms if name not in samples.stores]:
+        dataset.notes.append(f"The new data lacks {some(absent)}; their weights are kept as they were.")
+    chosen = sized(experiment, dataset.sizes["train"], dataset.labels.task)
+    return replace(job, experiment=update(experiment, chosen)), dataset
+
+
+def warn_of(left_out: Sequence[LeftOut], notes: Sequence[str] = ()) -> None:
+    """Say what was left out: the first few of each kind by name."""
+    kinds = Counter(entry.kind for entry in left_out)
+    shown: Counter[str] = Counter()
+    for entry in left_out:
+        shown[entry.kind] += 1
+        if shown[entry.kind] <= 3:
+            log.warning("Left out %s: %s", entry.item, entry.reason)
+        elif shown[entry.kind] == 4:
+            log.warning(
+                "Left out %d more (%s); `splitsense check` lists them.", kinds[entry.kind] - 3, entry.kind
+            )
+    for note in notes:
+        log.warning(note)

@@ -1,0 +1,1 @@
+"""The parties: devices and the coordinator, which share nothing but messages."""

@@ -1,0 +1,169 @@
+"""A device: it holds one sensor's samples and its encoder, and does nothing but answer messages."""
+
+import math
+
+import msgspec
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from splitsense.data.samples import Form
+from splitsense.data.store import SampleStore
+from splitsense.errors import InputError
+from splitsense.learning import inputs
+from splitsense.learning.checkpoints import Shelf, State, inherit, prefixed, write_state
+from splitsense.learning.learner import Learner, seed_torch
+from splitsense.learning.objective import losses
+from splitsense.models.assembly import build_encoder, build_network, output_shape
+from splitsense.models.sizes import Size, measure
+from splitsense.protocol import messages as m
+from splitsense.protocol.codecs import make_codecs
+from splitsense.protocol.packing import pack
+from splitsense.seeds import generator
+from splitsense.settings.parts import Parts
+from splitsense.settings.schema import DeviceSettings
+
+SCALING_VALUES = 4_000_000
+"""How much of its training data a device looks at to find its scaling."""
+STEADY_BATCH = 16
+
+
+def stored_form(trained: State) -> Form:
+    return msgspec.convert(trained.facts["form"], Form)
+
+
+class Device:
+    def __init__(
+        self, store: SampleStore, parts: Parts, accelerator: torch.device, shelf: Shelf, trained: State | None
+    ) -> None:
+        """`trained` holds the weights to predict with or to continue from."""
+        self.name = store.device
+        self._store = store
+        self._parts = parts
+        self._accelerator = accelerator
+        self._shelf = shelf
+        self._trained = trained
+        self._awaiting: tuple[int, Tensor] | None = None
+        """The step whose gradient has yet to arrive, and the codes that it belongs to."""
+
+    def handle(self, payload: bytes) -> bytes | None:
+        reply = self._answer(m.decode(payload))
+        return None if reply is None else m.encode(reply)
+
+    def _answer(self, message: m.Message) -> m.Message | None:
+        match message:
+            case m.Setup():
+                return self._set_up(message)
+            case m.Request():
+                return self._serve(message)
+            case m.Gradient(step, payload):
+                self._learn(step, payload)
+            case m.Labels(payload):
+                self._targets = torch.from_numpy(np.frombuffer(payload, "<f4").copy()).to(self._accelerator)
+            case m.Weights(count, payload):
+                self._adopt(torch.from_numpy(self._downlink.decode(payload, (1, count))[0]))
+            case m.Checkpoint(step):
+                self._shelf.put(step, State(self.learner.checkpoint(), {}))
+            case m.ListCheckpoints():
+                return m.Stored(self._shelf.steps())
+            case m.Restore(step):
+                self.learner.restore(self._shelf.get(step))
+            case m.Finish():
+                facts = {"form": msgspec.to_builtins(self._store.form), "ordered": self._ordered}
+                write_state(
+                    self._shelf.weights,
+                    State(self.learner.weights() | prefixed("scaling.", self.scaling), facts),
+                )
+        return None
+
+    def _set_up(self, setup: m.Setup) -> m.Ready:
+        self._settings = settings = DeviceSettings.model_validate_json(setup.settings)
+        self._uplink, self._downlink = make_codecs(settings, self._parts)
+        self._positions = self._store.positions(m.unpack_roster(setup.roster))
+        self._training = np.flatnonzero(self._positions[: setup.training] >= 0)
+        self._find_scaling()
+
+        *sides, channels = self._store.form.shape
+        shape = (channels, *sides)
+        if settings.training.scheme == "average":
+            # Devices that average their weights must start from the same ones.
+            seed_torch(self._accelerator, settings.seed, "shared")
+            network = build_network(settings.model, self._parts, shape, setup.outputs)
+        else:
+            seed_torch(self._accelerator, settings.seed, "device", self.name)
+            network = build_encoder(settings.model, self._parts, shape, self._ordered)
+        code_shape = output_shape(f"encoder of '{self.name}'", network, torch.zeros(2, *shape))
+        size = measure(network, torch.zeros(1, *shape)) if setup.training else Size()
+        if self._trained:
+            inherit(network, self._trained.under("network."))
+        self._normalises = any(
+            isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in network.modules()
+        )
+        self.learner = Learner(network, settings.training, self._accelerator)
+        return m.Ready(pack((self._positions >= 0).astype(np.uint8), 1), shape, code_shape, *size)
+
+    def _find_scaling(self) -> None:
+        if self._trained:
+            self._ordered, scaling = bool(self._trained.facts["ordered"]), self._trained.under("scaling.")
+        elif not len(self._training):
+            raise InputError(f"The device '{self.name}' has none of the training samples.")
+        else:
+            rng = generator(self._settings.seed, "device", self.name, "scaling")
+            count = max(16, SCALING_VALUES // math.prod(self._store.form.shape))
+            samples = self._store.take(self._positions[rng.permutation(self._training)[:count]])
+            self._ordered = self._store.form.picture or inputs.is_ordered(samples, rng)
+            scaling = inputs.fit_scaling(samples, per_channel=self._ordered)
+        self.scaling = {key: tensor.to(self._accelerator) for key, tensor in scaling.items()}
+
+    def _serve(self, request: m.Request) -> m.Message:
+        rows = m.requested_rows(request, len(self._positions))
+        rows = rows[self._positions[rows] >= 0]
+        self._awaiting = None
+        rng = generator(self._settings.seed, "device", self.name, request.step)
+        if request.step is None:
+            with torch.no_grad():
+                codes = self.learner.mode(training=False)(inputs.scale(self._samples(rows), self.scaling))
+        else:
+            codes = self._forward(request, request.step, rows, rng)
+            if self._settings.training.scheme == "average":
+                return self._step_alone(request.step, codes, rows, rng)
+            self._awaiting = request.step, codes
+        values = codes.detach().reshape(len(rows), -1).cpu().numpy()
+        return m.Codes(self._uplink.encode(values, rng)) if np.isfinite(values).all() else m.Diverged()
+
+    def _samples(self, rows: m.Rows) -> inputs.Array:
+        return self._store.take(self._positions[rows])
+
+    def _forward(self, request: m.Request, step: int, rows: m.Rows, rng: np.random.Generator) -> Tensor:
+        training, count = self._settings.training, len(rows)
+        seed_torch(self._accelerator, self._settings.seed, "device", self.name, step)
+        if self._normalises and count < (steady := max(2, min(request.count, STEADY_BATCH))):
+            # Batch statistics of a few samples are noise. The device fills up with others, which it keeps.
+            rows = np.concatenate([rows, rng.choice(self._training, steady - count)])
+        samples = self._samples(rows)
+        if training.augment and self._ordered:
+            samples = inputs.shift(samples, training.augment * inputs.fading(step, training.steps or 1), rng)
+        codes: Tensor = self.learner.mode(training=True)(inputs.scale(samples, self.scaling))
+        return codes if len(rows) == count else codes[:count]
+
+    def _learn(self, step: int, payload: bytes) -> None:
+        if self._awaiting and self._awaiting[0] == step:
+            (_, codes), self._awaiting = self._awaiting, None
+            gradient = self._downlink.decode(payload, (len(codes), codes[0].numel()))
+            self.learner.learn(step, codes, torch.as_tensor(gradient).to(codes).reshape(codes.shape))
+
+    def _step_alone(self, step: int, outputs: Tensor, rows: m.Rows, rng: np.random.Generator) -> m.Message:
+        loss = losses(outputs, self._targets[rows], self._settings.training.label_smoothing).mean()
+        self.learner.learn(step, loss)
+        weights = torch.cat([tensor.reshape(-1) for tensor in self._shared()]).cpu().numpy()
+        if not np.isfinite(weights).all():
+            return m.Diverged()
+        return m.Weights(len(weights), self._uplink.encode(weights[None], rng), loss.item())
+
+    def _adopt(self, average: Tensor) -> None:
+        shared = self._shared()
+        for tensor, values in zip(shared, average.split([tensor.numel() for tensor in shared]), strict=True):
+            tensor.copy_(values.view(tensor.shape))
+
+    def _shared(self) -> list[Tensor]:
+        return [tensor for tensor in self.learner.module.state_dict().values() if tensor.is_floating_point()]

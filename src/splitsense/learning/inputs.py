@@ -1,0 +1,73 @@
+"""What a device does to its samples before its encoder: scaling, and variation while training."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from torch import Tensor
+
+Array = NDArray[Any]
+"""Samples as stored: the batch first and channels last."""
+
+MOST_SHIFT = 0.15
+SHORTEST_SERIES = 16
+LARGEST_DENSE = 8192
+
+
+def is_ordered(samples: Array, rng: np.random.Generator) -> bool:
+    """Whether neighbouring values are related, as in a picture or a signal and unlike a row of features.
+
+    Their correlation, in value or in power, must stand out from that of places paired at random.
+    """
+    if samples.ndim == 2:
+        samples = samples[..., None]
+    places = int(np.prod(samples.shape[1:-1]))
+    if places < SHORTEST_SERIES or samples[0].size > LARGEST_DENSE:
+        return places >= SHORTEST_SERIES
+    values = samples[:256].reshape(-1, places, samples.shape[-1]).astype(np.float64)
+    values = (values - values.mean(0)) / np.where(values.std(0) > 0, values.std(0), 1)
+    for feature in (values, values**2 - (values**2).mean(0)):
+        for lag in (1, 2):
+            orders = [np.arange(places), *(rng.permutation(places) for _ in range(12))]
+            near, *chance = (np.mean(feature[:, order[lag:]] * feature[:, order[:-lag]]) for order in orders)
+            if abs(near - np.mean(chance)) > 6 * np.std(chance) + 1e-9:
+                return True
+    return False
+
+
+def fit_scaling(samples: Array, per_channel: bool) -> dict[str, Tensor]:
+    """The mean and deviation of each channel, or of each value, in the shape of one sample."""
+    axes = tuple(range(max(2, samples.ndim - 1))) if per_channel else (0,)
+    deviation, mean = torch.std_mean(torch.from_numpy(samples).double(), dim=axes, correction=0)
+    deviation = torch.where(deviation > 0, deviation, 1.0)
+    return {
+        "mean": mean.expand(samples.shape[1:]).float().contiguous(),
+        "deviation": deviation.expand(samples.shape[1:]).float().contiguous(),
+    }
+
+
+def scale(samples: Array, scaling: dict[str, Tensor]) -> Tensor:
+    """A standardised batch with channels first, on the scaling's device."""
+    batch = torch.from_numpy(samples).to(scaling["mean"].device).float()
+    return batch.sub_(scaling["mean"]).div_(scaling["deviation"]).movedim(-1, 1)
+
+
+def shift(samples: Array, strength: float, rng: np.random.Generator) -> Array:
+    """Move each sample along its last axis before the channels, which is time in a spectrogram or series."""
+    rows = samples if samples.ndim > 2 else samples[..., None]
+    *_, length, channels = rows.shape
+    most = min(round(strength * MOST_SHIFT * length), length - 1)
+    if not most:
+        return samples
+    edges = [(0, 0)] * (rows.ndim - 2) + [(most, most), (0, 0)]
+    lines = np.pad(rows, edges, mode="edge").reshape(len(rows), -1, (length + 2 * most) * channels)
+    starts = rng.integers(0, 2 * most + 1, len(rows)) * channels
+    moved: Array = sliding_window_view(lines, length * channels, axis=2)[np.arange(len(rows)), :, starts]
+    return moved.reshape(samples.shape)
+
+
+def fading(step: int, steps: int) -> float:
+    """Variation dies away before the end, so that the model finishes on the samples as they are."""
+    return min(1.0, max(0.0, (0.95 - step / steps) / 0.3))

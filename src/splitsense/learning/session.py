@@ -1,0 +1,120 @@
+"""What the coordinator knows once the devices are set up, and how it asks them for codes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from splitsense.learning.objective import Objective, Values
+from splitsense.learning.switchboard import Switchboard
+from splitsense.models import Shape
+from splitsense.models.fusion import weighted
+from splitsense.protocol import messages as m
+from splitsense.protocol.codecs import make_codecs
+from splitsense.protocol.ledger import Purpose
+from splitsense.protocol.packing import unpack
+from splitsense.settings.parts import Parts
+from splitsense.settings.schema import DeviceSettings, Experiment
+
+MOST_VALUES_A_MESSAGE = 500_000
+
+
+@dataclass(frozen=True)
+class Roster:
+    """The samples of a session: those for training, then those for validation, then the rest."""
+
+    ids: Sequence[str]
+    training: int
+    labels: Values
+    """Of the training and validation samples only. The coordinator never holds a test label."""
+
+
+class Heard(NamedTuple):
+    """A batch of codes, for every device of the model. Where none arrived, they are zeros."""
+
+    codes: list[Tensor]
+    present: Tensor
+    """Samples x devices."""
+
+    def only(self, mask: Tensor) -> "Heard":
+        """As if the devices whose mask is 0 had been silent."""
+        present = self.present * mask.to(self.present)
+        return Heard(weighted(self.codes, present), present)
+
+
+class Session:
+    def __init__(
+        self,
+        experiment: Experiment,
+        roster: Roster,
+        objective: Objective,
+        switchboard: Switchboard,
+        parts: Parts,
+        accelerator: torch.device,
+        known: dict[str, Shape],
+    ) -> None:
+        """`known` holds the code shapes of a trained model's devices, which may not all be here."""
+        self.experiment = experiment
+        self.roster = roster
+        self.objective = objective
+        self.switchboard = switchboard
+        self.parts = parts
+        self.accelerator = accelerator
+        self.targets = torch.from_numpy(objective.targets(roster.labels)).to(accelerator)
+
+        settings = DeviceSettings(
+            seed=experiment.seed, model=experiment.model, codec=experiment.codec, training=experiment.training
+        )
+        self.uplink, self.downlink = make_codecs(settings, parts)
+        outputs = len(objective.prior) if experiment.training.scheme == "average" else 0
+        text = settings.model_dump_json(exclude_defaults=True).encode()
+        replies = switchboard.command(
+            m.Setup(text, m.pack_roster(roster.ids), roster.training, outputs), "setup"
+        )
+        self.ready = {name: reply for name, reply in replies.items() if isinstance(reply, m.Ready)}
+        self.holds = {
+            name: unpack(ready.holds, 1, len(roster.ids)) == 1 for name, ready in self.ready.items()
+        }
+        self.code_shapes = known | {name: ready.code_shape for name, ready in self.ready.items()}
+
+    def mask(self, devices: Sequence[str]) -> Tensor:
+        return torch.tensor([float(name in devices) for name in self.code_shapes])
+
+    def chunks(self, rows: m.Rows) -> list[m.Rows]:
+        """The rows in pieces that are small enough for one request."""
+        largest = max(
+            math.prod(shape) for r in self.ready.values() for shape in (r.input_shape, r.code_shape)
+        )
+        size = max(1, min(1024, MOST_VALUES_A_MESSAGE // largest))
+        return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+    def ask(
+        self, step: int | None, rows: m.Rows, devices: Sequence[str], purpose: Purpose, moment: object
+    ) -> dict[str, m.Message]:
+        """Send a request, with whatever is queued, to those of the devices that hold any of the rows."""
+        held = {name: count for name in devices if (count := int(self.holds[name][rows].sum()))}
+        self.switchboard.post(m.request(step, rows, len(self.roster.ids)), list(held))
+        replies = self.switchboard.exchange(purpose, moment, held)
+        if purpose == "training":
+            for name, count in held.items():
+                account = self.switchboard.ledger.devices[name]
+                account.samples += count if name in replies else 0
+                account.silent_steps += name not in replies and step is not None
+        return replies
+
+    def hear(
+        self, step: int | None, rows: m.Rows, devices: Sequence[str], purpose: Purpose, moment: object
+    ) -> Heard:
+        replies = self.ask(step, rows, devices, purpose, moment)
+        codes, present = [], np.zeros((len(rows), len(self.code_shapes)), np.float32)
+        for column, (name, shape) in enumerate(self.code_shapes.items()):
+            values = np.zeros((len(rows), math.prod(shape)), np.float32)
+            if isinstance(reply := replies.get(name), m.Codes):
+                present[:, column] = held = self.holds[name][rows]
+                values[held] = self.uplink.decode(reply.payload, (int(held.sum()), values.shape[1]))
+            codes.append(torch.from_numpy(values).view(-1, *shape).to(self.accelerator))
+        return Heard(codes, torch.from_numpy(present).to(self.accelerator))

@@ -1,0 +1,1 @@
+"""Links: how messages travel, and how long that takes."""

@@ -1,0 +1,69 @@
+"""The default encoders and head, sized from the shape of the data."""
+
+import math
+
+from torch import nn
+
+from splitsense.models import Shape
+
+LAST_SIDE = 8
+"""Convolutions halve each axis until it is no longer than this."""
+
+
+def conv_encoder(shape: Shape, width: int) -> nn.Sequential:
+    """Strided convolutions over a picture or a series, then one dense layer that sees where things are."""
+    layers: list[nn.Module] = []
+    if len(shape) == 1:
+        layers.append(nn.Unflatten(1, (1, shape[0])))
+        shape = (1, *shape)
+    channels, *sides = shape
+    depth = 0
+    while depth < 3 or max(sides) > LAST_SIDE:
+        out = width * (1 if depth == 0 else 2)
+        strides = [2 if side > LAST_SIDE else 1 for side in sides]
+        if len(sides) == 2:
+            layers += [
+                nn.Conv2d(channels, out, 3, (strides[0], strides[1]), 1, bias=False),
+                nn.BatchNorm2d(out),
+            ]
+        else:
+            layers += [nn.Conv1d(channels, out, 7, strides[0], 3, bias=False), nn.BatchNorm1d(out)]
+        layers.append(nn.ReLU(inplace=True))
+        sides = [math.ceil(side / stride) for side, stride in zip(sides, strides, strict=True)]
+        channels, depth = out, depth + 1
+    return nn.Sequential(*layers, nn.Flatten(), *_dense(channels * math.prod(sides), 4 * width))
+
+
+def dense_encoder(shape: Shape, width: int) -> nn.Sequential:
+    """For values in no particular order."""
+    # A value that hardly varied in training can be any number of deviations out later.
+    bound = nn.Hardtanh(-10, 10)
+    return nn.Sequential(
+        nn.Flatten(), bound, *_dense(math.prod(shape), 8 * width), *_dense(8 * width, 4 * width)
+    )
+
+
+def _dense(inputs: int, outputs: int) -> list[nn.Module]:
+    return [nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU(inplace=True)]
+
+
+def bottleneck(shape: Shape, code_length: int) -> nn.Sequential:
+    """A short code in -1 ... 1. Normalising first spreads it over all the codec's levels."""
+    return nn.Sequential(
+        nn.Flatten(),
+        nn.Linear(math.prod(shape), code_length, bias=False),
+        nn.BatchNorm1d(code_length, affine=False),
+        nn.Tanh(),
+    )
+
+
+def dense_head(shape: Shape, outputs: int) -> nn.Sequential:
+    hidden = min(512, max(128, 2 * outputs))
+    return nn.Sequential(
+        nn.Flatten(),
+        nn.Linear(math.prod(shape), hidden),
+        nn.ReLU(inplace=True),
+        nn.Linear(hidden, hidden),
+        nn.ReLU(inplace=True),
+        nn.Linear(hidden, outputs),
+    )

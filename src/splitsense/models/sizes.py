@@ -1,0 +1,36 @@
+"""Parameters and operations of a network. An operation is one multiply-accumulate."""
+
+from copy import deepcopy
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
+
+
+class Size(NamedTuple):
+    parameters: int = 0
+    operations: int = 0
+    """For one sample, forwards."""
+    training_operations: int = 0
+    """For one sample, forwards and backwards."""
+
+
+def trainable(module: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in module.parameters() if parameter.requires_grad]
+
+
+def measure(module: nn.Module, *sample: Tensor | list[Tensor]) -> Size:
+    """Count the products in matrix multiplications and convolutions for a batch of one."""
+    probe = deepcopy(module).eval()
+    with (
+        FlopCounterMode(display=False) as counter,
+        torch.enable_grad(),
+        torch.backends.cudnn.flags(enabled=False),
+    ):
+        output = probe(*sample)
+        forwards = counter.get_total_flops()
+        if output.requires_grad:
+            output.sum().backward()
+    parameters = sum(parameter.numel() for parameter in trainable(module))
+    return Size(parameters, forwards // 2, counter.get_total_flops() // 2)

@@ -1,0 +1,119 @@
+"""Codecs: a batch of vectors, samples x values, to bytes and back."""
+
+from functools import partial
+from typing import Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from splitsense.protocol.packing import pack, unpack
+from splitsense.settings.parts import Factory, Parts
+from splitsense.settings.schema import DeviceSettings
+
+Matrix = NDArray[np.float32]
+Content = Literal["squashed", "values", "gradients"]
+
+
+class Codec(Protocol):
+    """Each party makes its own instance, so all that `decode` needs must be in the bytes."""
+
+    def encode(self, values: Matrix, rng: np.random.Generator) -> bytes: ...
+
+    def decode(self, payload: bytes, shape: tuple[int, int]) -> Matrix: ...
+
+
+class Floats:
+    """IEEE floats. Values beyond the type's range saturate."""
+
+    def __init__(self, dtype: str) -> None:
+        self.dtype = np.dtype(dtype)
+
+    def encode(self, values: Matrix, rng: np.random.Generator) -> bytes:
+        if self.dtype != values.dtype:
+            limit = float(np.finfo(self.dtype).max)
+            values = values.clip(-limit, limit)
+        return values.astype(self.dtype, copy=False).tobytes()
+
+    def decode(self, payload: bytes, shape: tuple[int, int]) -> Matrix:
+        return np.frombuffer(payload, self.dtype).reshape(shape).astype(np.float32)
+
+
+class _Levels:
+    """2**bits evenly spaced levels, the first at 0 and the last at 1."""
+
+    def __init__(self, bits: int) -> None:
+        self.bits = bits
+        self.top = 2**bits - 1
+
+    def _pack(self, unit: Matrix, dither: Matrix | float = 0.5) -> bytes:
+        return pack((unit * self.top + dither).clip(0, self.top).astype(np.uint16), self.bits)
+
+    def _unpack(self, payload: bytes, shape: tuple[int, int]) -> Matrix:
+        levels = unpack(payload, self.bits, shape[0] * shape[1]).reshape(shape)
+        return levels.astype(np.float32) / np.float32(self.top)
+
+
+class FixedRange(_Levels):
+    """For codes squashed into -1 ... 1: the nearest level, and no scale to send."""
+
+    def encode(self, values: Matrix, rng: np.random.Generator) -> bytes:
+        return self._pack((values + 1) / 2)
+
+    def decode(self, payload: bytes, shape: tuple[int, int]) -> Matrix:
+        return self._unpack(payload, shape) * 2 - 1
+
+
+class SampleRange(_Levels):
+    """The nearest level within each sample's own range, so that no sample depends on its batch."""
+
+    def encode(self, values: Matrix, rng: np.random.Generator) -> bytes:
+        low = values.min(axis=1, keepdims=True)
+        span = values.max(axis=1, keepdims=True) - low
+        unit = (values - low) / np.where(span > 0, span, 1)
+        return np.hstack([low, span]).astype("<f4").tobytes() + self._pack(unit)
+
+    def decode(self, payload: bytes, shape: tuple[int, int]) -> Matrix:
+        ranges = np.frombuffer(payload, "<f4", count=2 * shape[0]).reshape(-1, 2)
+        return self._unpack(payload[ranges.nbytes :], shape) * ranges[:, 1:] + ranges[:, :1]
+
+
+class RandomRounding(_Levels):
+    """For gradients: one 16-bit scale a batch, and rounding at random so that the mean is exact.
+
+    From two bits up, one level is given up so that zero is a level: most samples' gradients are near
+    zero late in training, and would otherwise each add half a level of noise.
+    """
+
+    def __init__(self, bits: int) -> None:
+        super().__init__(bits)
+        self.top = max(self.top - 1, 1)
+
+    def encode(self, values: Matrix, rng: np.random.Generator) -> bytes:
+        # The upper half of a float32, rounded up so that nothing is clipped.
+        header = ((int(np.abs(values).max().view(np.uint32)) + 0xFFFF) >> 16).to_bytes(2, "little")
+        unit = (values / (self._scale(header) or np.float32(1)) + 1) / 2
+        return header + self._pack(unit, rng.random(values.shape, dtype=np.float32))
+
+    def decode(self, payload: bytes, shape: tuple[int, int]) -> Matrix:
+        return (self._unpack(payload[2:], shape) * 2 - 1) * self._scale(payload[:2])
+
+    @staticmethod
+    def _scale(header: bytes) -> np.float32:
+        return np.float32(np.frombuffer(b"\0\0" + header, "<f4")[0])
+
+
+def built_in_codecs(content: Content) -> dict[str, Factory]:
+    """The codecs by name. `intN` spends N bits a value in the way that suits what is sent."""
+    integers = {"squashed": FixedRange, "values": SampleRange, "gradients": RandomRounding}[content]
+    floats: dict[str, Factory] = {"float32": partial(Floats, "<f4"), "float16": partial(Floats, "<f2")}
+    return floats | {f"int{bits}": partial(integers, bits) for bits in range(1, 9)}
+
+
+def make_codecs(settings: DeviceSettings, parts: Parts) -> tuple[Codec, Codec]:
+    """The uplink and the downlink codec, which both ends of a link make alike."""
+    up: Content = "squashed" if settings.model.code_length else "values"
+    down: Content = "values" if settings.training.scheme == "average" else "gradients"
+    return (
+        parts.find("codec.uplink", settings.codec.uplink, built_in_codecs(up))(),
+        parts.find("codec.downlink", settings.codec.downlink, built_in_codecs(down))(),
+    )

@@ -1,0 +1,30 @@
+"""Whole numbers packed into as few bits as they need."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def pack(values: NDArray[np.integer], bits: int) -> bytes:
+    """Values in 0 ... 2**bits - 1 (at most 32 bits), lowest bit first, padded to a whole byte."""
+    width = _bytes_for(bits)
+    octets = np.ascontiguousarray(values, dtype=f"<u{width}").reshape(-1, 1).view(np.uint8)
+    if bits == 8 * width:
+        return octets.tobytes()
+    planes = np.unpackbits(octets, axis=1, count=bits, bitorder="little")
+    return np.packbits(planes, bitorder="little").tobytes()
+
+
+def unpack(payload: bytes, bits: int, count: int) -> NDArray[np.unsignedinteger]:
+    if len(payload) != (count * bits + 7) // 8:
+        raise ValueError(f"{len(payload)} bytes cannot be {count} values of {bits} bits")
+    width = _bytes_for(bits)
+    octets = np.frombuffer(payload, np.uint8)
+    if bits != 8 * width:
+        planes = np.zeros((count, 8 * width), np.uint8)
+        planes[:, :bits] = np.unpackbits(octets, count=count * bits, bitorder="little").reshape(count, bits)
+        octets = np.packbits(planes, bitorder="little")
+    return octets.view(f"<u{width}")
+
+
+def _bytes_for(bits: int) -> int:
+    return 1 if bits <= 8 else 2 if bits <= 16 else 4

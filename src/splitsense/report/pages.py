@@ -1,0 +1,118 @@
+"""The report pages: one HTML file each, with nothing to fetch, and their plots as PDF."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from splitsense.report import plots, wording
+from splitsense.storage import read_table, write_bytes
+
+MOST_PLOTTED_CLASSES = 500
+MOST_LEFT_OUT_SHOWN = 100
+
+
+def write_run_report(folder: Path, metrics: Mapping[str, Any]) -> Path:
+    task = metrics["task"]
+    histories = {metrics["recipe"]: [pd.read_csv(folder / "history.csv")]}
+    drawings: dict[str, Callable[[], Figure]] = {
+        "curve-steps": partial(plots.curves, histories, task, "step")
+    }
+    if metrics["airtime_seconds"]:
+        drawings["curve-airtime"] = partial(plots.curves, histories, task, "airtime_seconds")
+    classes = list(dict.fromkeys([*(metrics["classes"] or ()), *(metrics["recall"] or ())]))
+    if metrics["confusion"] and len(classes) <= MOST_PLOTTED_CLASSES:
+        drawings["confusion"] = partial(plots.confusion, classes, metrics["confusion"], metrics["recall"])
+    if metrics["rmse"] is not None:
+        truth = read_table(folder / "samples.csv").query("part == 'test'")["label"].astype(float)
+        predicted = read_table(folder / "predictions.csv")["prediction"].astype(float)
+        drawings["predicted-true"] = partial(plots.agreement, truth, predicted)
+    if metrics[wording.metric_of(task)] is not None and len(metrics["devices"]) > 1:
+        drawings["devices"] = partial(plots.contributions, metrics)
+    tested = dict.fromkeys(classes, 0)
+    for true, _, count in metrics["confusion"] or ():
+        tested[true] += count
+    return _write_page(
+        folder,
+        "run.html",
+        task,
+        drawings,
+        m=metrics,
+        tested=tested,
+        left_out=read_table(folder / "left-out.csv").head(MOST_LEFT_OUT_SHOWN).to_dict("records"),
+        settings=(folder / "experiment.toml").read_text(encoding="utf-8"),
+    )
+
+
+def write_comparison_report(folder: Path, name: str, trials: pd.DataFrame) -> Path:
+    task = trials["task"].iloc[0]
+    histories = {
+        str(recipe): [pd.read_csv(folder / trial / "history.csv") for trial in runs["folder"]]
+        for recipe, runs in trials.groupby("recipe", sort=False)
+    }
+    drawings: dict[str, Callable[[], Figure]] = {
+        "box-test": partial(
+            plots.boxes, trials, wording.metric_of(task), f"test {wording.metric_name(task)}"
+        ),
+        "curve-steps": partial(plots.curves, histories, task, "step"),
+    }
+    if trials["airtime_seconds"].any():
+        drawings["box-airtime"] = partial(plots.boxes, trials, "airtime_seconds", "airtime of training (s)")
+        drawings["curve-airtime"] = partial(plots.curves, histories, task, "airtime_seconds")
+    header, rows = wording.comparison_table(trials)
+    return _write_page(
+        folder,
+        "comparison.html",
+        task,
+        drawings,
+        name=name,
+        header=header,
+        rows=rows,
+        trials=trials.to_dict("records"),
+    )
+
+
+def _write_page(
+    folder: Path, template: str, task: str, drawings: Mapping[str, Callable[[], Figure]], **values: object
+) -> Path:
+    pages = Environment(
+        loader=PackageLoader("splitsense.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {
+        "figure": wording.figure_format(task),
+        "number": wording.number,
+        "scaled": wording.scaled,
+        "duration": wording.duration,
+        "headline": wording.headline,
+    }
+    pictures = {name: _render(draw, folder / "plots" / f"{name}.pdf") for name, draw in drawings.items()}
+    page = pages.get_template(template).render(
+        plots=pictures, metric=wording.metric_of(task), metric_name=wording.metric_name(task), **values
+    )
+    write_bytes(folder / "report.html", page.encode())
+    return folder / "report.html"
+
+
+def _render(draw: Callable[[], Figure], pdf: Path) -> str:
+    """Write the plot as PDF, and return it as an address that holds its SVG."""
+    with matplotlib.rc_context(plots.STYLE), warnings.catch_warnings():
+        # On the page the browser sets the text, in any script.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = draw()
+        figure.savefig(document := io.BytesIO(), format="pdf", dpi=200, metadata={"CreationDate": None})
+        figure.set_layout_engine("none")
+        figure.savefig(picture := io.BytesIO(), format="svg", dpi=200, metadata={"Date": None})
+    write_bytes(pdf, document.getvalue())
+    return f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"

@@ -1,0 +1,1 @@
+"""What an experiment file can say, and the recipes that fill in the rest."""

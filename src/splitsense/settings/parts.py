@@ -1,0 +1,64 @@
+"""Users' own encoders, heads, fusions, codecs, links and callbacks, found by `module:name`."""
+
+import pkgutil
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from splitsense.errors import InputError, suggest
+from splitsense.settings.recipes import Values
+
+Factory = Callable[..., Any]
+PART_KEYS = (
+    "data.reader",
+    "model.network",
+    "model.encoder",
+    "model.fusion",
+    "model.head",
+    "codec.uplink",
+    "codec.downlink",
+    "link.kind",
+    "training.callback",
+)
+
+
+@dataclass
+class Parts:
+    """Finds the code behind a name. A run folder stores only names, and is never searched for code."""
+
+    folders: list[Path] = field(default_factory=lambda: [Path.cwd()])
+    given: dict[str, Factory] = field(default_factory=dict)
+
+    def adopt(self, values: Values) -> Values:
+        """Remember the Python objects among `values`, and put their names in their place."""
+        named = dict(values)
+        for key in PART_KEYS:
+            if callable(part := values.get(key)):
+                owner = part if hasattr(part, "__qualname__") else type(part)
+                named[key] = f"{owner.__module__}:{owner.__qualname__}"
+                self.given[key] = part
+        return named
+
+    def find(self, key: str, name: str, built_in: Mapping[str, Factory]) -> Factory:
+        """The part that the setting `key` names."""
+        if key in self.given:
+            return self.given[key]
+        if name in built_in:
+            return built_in[name]
+        if ":" not in name:
+            hint = suggest(name, built_in) if built_in else ""
+            raise InputError(f"Setting {key}: '{name}' is not known. {hint} Name your own as module:name.")
+        before = list(sys.path)
+        sys.path.extend(map(str, self.folders))
+        try:
+            part: Factory = pkgutil.resolve_name(name)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise InputError(
+                f"Setting {key}: '{name}' cannot be imported ({error}). Put its module in the working "
+                "folder or on PYTHONPATH, or pass the object itself from Python."
+            ) from error
+        finally:
+            sys.path[:] = before
+        return part

@@ -1,0 +1,62 @@
+"""Recipes: named sets of values. Every scheme, published or ours, is one of these on the same engine."""
+
+import re
+from typing import Any
+
+from splitsense.errors import InputError, suggest
+
+Values = dict[str, Any]
+"""Settings by dotted key, such as `{"codec.uplink": "int4"}`."""
+
+
+def _vertical(split: str, fusion: str) -> Values:
+    return {"model.network": "radar-cnn", "model.split": split, "model.fusion": fusion}
+
+
+# The schema's defaults are the radar paper's training: SGD at 0.01, batches of 32, float32 on the link.
+RECIPES: dict[str, Values] = {
+    "lean": {
+        "codec.uplink": "int4",
+        "codec.downlink": "int4",
+        "training.batch_size": None,
+        "training.optimizer": "adamw",
+        "training.learning_rate": 0.006,
+        "training.momentum": 0.9,
+        "training.weight_decay": 0.1,
+        "training.schedule": "one-cycle",
+        "training.augment": None,
+        "training.label_smoothing": 0.1,
+        "training.balance": 0.75,
+        "training.rehearse_silence": True,
+        "training.weigh_devices": True,
+    },
+    "vfl-a-ewa": _vertical("A", "average"),
+    "vfl-a-cat": _vertical("A", "concat"),
+    "vfl-b-ewa": _vertical("B", "average"),
+    "vfl-b-cat": _vertical("B", "concat"),
+    "on-device": _vertical("B", "average"),
+    "h-feel": {"model.network": "radar-cnn", "training.scheme": "average"},
+    "centralized": {
+        "model.network": "radar-cnn",
+        "model.split": 0,
+        "codec.uplink": "int8",
+        "training.scheme": "upload",
+    },
+}
+
+
+def device_number(recipe: str) -> int | None:
+    """The k of `ed-k`, which is `on-device` on the k-th device."""
+    match = re.fullmatch(r"ed-([1-9]\d{0,2})", recipe)
+    return int(match[1]) if match else None
+
+
+def is_on_device(recipe: str) -> bool:
+    return recipe == "on-device" or device_number(recipe) is not None
+
+
+def recipe_values(recipe: str) -> Values:
+    name = "on-device" if is_on_device(recipe) else recipe
+    if name not in RECIPES:
+        raise InputError(f"There is no recipe '{recipe}'. {suggest(recipe, [*RECIPES, 'ed-1'])}")
+    return RECIPES[name]

@@ -1,0 +1,34 @@
+"""Settings that follow from how much data there is."""
+
+import math
+
+from splitsense.settings.recipes import Values
+from splitsense.settings.schema import Experiment, Task
+
+CODE_LENGTH = 8
+CURVE_POINTS = 20
+
+
+def sized(experiment: Experiment, samples: int, task: Task) -> Values:
+    """Values for whatever the experiment leaves open, given this many training samples."""
+    model, training = experiment.model, experiment.training
+    if training.steps:
+        steps = training.steps
+    elif training.schedule == "one-cycle":
+        # More data needs more steps but fewer passes: 800 steps for 500 samples, 10,000 for 300,000.
+        steps = int(max(300, round(800 * (samples / 500) ** 0.4, -2)))
+    else:
+        steps = max(2000, math.ceil(20 * samples / (training.batch_size or 32)))
+    chosen: Values = {
+        "data.task": task,
+        "training.steps": steps,
+        "training.batch_size": training.batch_size or (32 if steps < 1500 else 64 if steps < 6000 else 128),
+        "training.evaluate_every": training.evaluate_every
+        or min(500, max(10, math.ceil(steps / CURVE_POINTS))),
+    }
+    if training.augment is None:
+        chosen["training.augment"] = 1.0
+    if model.network is None:
+        chosen["model.code_length"] = CODE_LENGTH if model.code_length is None else model.code_length
+        chosen["model.width"] = model.width or (16 if samples < 100_000 else 24)
+    return chosen
