@@ -96,7 +96,7 @@ def show_run(run: "Run") -> None:
     rows = [
         (
             name,
-            f"{wording.number(device['uplink_bits_per_sample'])} / {wording.number(device['downlink_bits_per_sample'])}",
+            " / ".join(wording.number(device[f"{way}link_bits_per_sample"]) for way in ("up", "down")),
             f"{device['parameters']:,}",
             figure(metrics["alone"][name]),
             figure(metrics["without"][name]),
@@ -105,8 +105,8 @@ def show_run(run: "Run") -> None:
     ]
     _table(("device", "bits a sample, up / down", "parameters", "alone", "without it"), rows)
     say(
-        f"{metrics['steps']:,} steps of {metrics['recipe']} took {wording.duration(metrics['train_seconds'])} "
-        f"and {wording.duration(metrics['airtime_seconds'])} of airtime."
+        f"{metrics['steps']:,} steps of {metrics['recipe']} took {wording.duration(metrics['train_seconds'])}"
+        f" and {wording.duration(metrics['airtime_seconds'])} of airtime."
     )
     say(f"Report: {_near(run.folder / 'report.html')}")
 

@@ -97,7 +97,8 @@ def _compile(pattern: str) -> Callable[[str], _Place | None]:
     """`{field}` is any text within a name, `{field:4}` is four characters, and `*` is skipped."""
     stem, dot, suffix = pattern.rpartition(".")
     body = stem if dot and (suffix.lower() in SUFFIXES or suffix == "*") else pattern
-    expression, fields, position = "", [], 0
+    expression, position = "", 0
+    fields: list[str] = []
     for token in _TOKEN.finditer(body):
         name, width = token.groups()
         expression += re.escape(body[position : token.start()])

@@ -59,8 +59,8 @@ def require_common_ids(catalog: Catalog) -> None:
         if not sources:
             why = next((f" ({e.item}: {e.reason})" for e in catalog.left_out if e.device == name), "")
             raise InputError(
-                f"{catalog.origin}: the device '{name}' is empty: it has no usable pictures or .npy arrays{why}. "
-                "Remove it, or name the others with --devices."
+                f"{catalog.origin}: the device '{name}' is empty: it has no usable pictures or .npy "
+                f"arrays{why}. Remove it, or name the others with --devices."
             )
     for name, sources in catalog.sources.items():
         if len(catalog.sources) > 1 and all(holders[sample] == 1 for sample in sources):

@@ -23,6 +23,7 @@ from splitsense.experiments.job import (
 from splitsense.progress import Progress, silent
 from splitsense.settings.files import names, update
 from splitsense.settings.options import Options, PathName
+from splitsense.settings.recipes import device_number
 from splitsense.storage import read_json, write_json, write_table
 
 if TYPE_CHECKING:
@@ -110,7 +111,8 @@ def _trials(jobs: Sequence[Job], repeats: int, each_group: bool, folder: Path) -
     _, catalog = find_labelled_samples(jobs[0])
     groups: Sequence[str | None] = [None]
     if each_group:
-        groups = sorted(set(spellings(catalog.groups.values()).values()), key=natural_order)
+        named = set(spellings(catalog.groups.values()).values())
+        groups = [*sorted(named, key=natural_order)]
         if len(groups) < 2:
             raise InputError(
                 f"--each-group needs two groups or more, and {catalog.origin} has {len(groups)}."
@@ -135,7 +137,8 @@ def _run_trial(trial: Trial, workers: int, threads: int, token: str) -> list[Lef
     job = replace(
         job, experiment=update(job.experiment, {"data.cache_mb": job.experiment.data.cache_mb // workers})
     )
-    key = f"{token} {job.experiment.recipe if job.experiment.recipe.startswith('ed-') else ''} {job.experiment.data!r}"
+    # Only ed-k chooses among the devices after this point.
+    key = repr((token, job.experiment.data, device_number(job.experiment.recipe)))
     if key not in _last_read:
         _last_read.clear()
     job, dataset = read_dataset(job, silent, _last_read.get(key))

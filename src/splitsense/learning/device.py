@@ -91,7 +91,9 @@ class Device:
             network = build_network(settings.model, self._parts, shape, setup.outputs)
         else:
             seed_torch(self._accelerator, settings.seed, "device", self.name)
-            network = build_encoder(settings.model, self._parts, shape, self._ordered)
+            network = build_encoder(
+                settings.model, self._parts, shape, self._ordered, settings.training.augment or 0
+            )
         code_shape = output_shape(f"encoder of '{self.name}'", network, torch.zeros(2, *shape))
         size = measure(network, torch.zeros(1, *shape)) if setup.training else Size()
         if self._trained:
@@ -122,7 +124,7 @@ class Device:
         rng = generator(self._settings.seed, "device", self.name, request.step)
         if request.step is None:
             with torch.no_grad():
-                codes = self.learner.mode(training=False)(inputs.scale(self._samples(rows), self.scaling))
+                codes = self.learner.mode(training=False)(self._inputs(rows))
         else:
             codes = self._forward(request, request.step, rows, rng)
             if self._settings.training.scheme == "average":
@@ -131,19 +133,16 @@ class Device:
         values = codes.detach().reshape(len(rows), -1).cpu().numpy()
         return m.Codes(self._uplink.encode(values, rng)) if np.isfinite(values).all() else m.Diverged()
 
-    def _samples(self, rows: m.Rows) -> inputs.Array:
-        return self._store.take(self._positions[rows])
+    def _inputs(self, rows: m.Rows) -> Tensor:
+        return inputs.scale(self._store.take(self._positions[rows]), self.scaling)
 
     def _forward(self, request: m.Request, step: int, rows: m.Rows, rng: np.random.Generator) -> Tensor:
-        training, count = self._settings.training, len(rows)
+        count = len(rows)
         seed_torch(self._accelerator, self._settings.seed, "device", self.name, step)
         if self._normalises and count < (steady := max(2, min(request.count, STEADY_BATCH))):
             # Batch statistics of a few samples are noise. The device fills up with others, which it keeps.
             rows = np.concatenate([rows, rng.choice(self._training, steady - count)])
-        samples = self._samples(rows)
-        if training.augment and self._ordered:
-            samples = inputs.shift(samples, training.augment * inputs.fading(step, training.steps or 1), rng)
-        codes: Tensor = self.learner.mode(training=True)(inputs.scale(samples, self.scaling))
+        codes: Tensor = self.learner.mode(training=True)(self._inputs(rows))
         return codes if len(rows) == count else codes[:count]
 
     def _learn(self, step: int, payload: bytes) -> None:
@@ -162,7 +161,9 @@ class Device:
 
     def _adopt(self, average: Tensor) -> None:
         shared = self._shared()
-        for tensor, values in zip(shared, average.split([tensor.numel() for tensor in shared]), strict=True):
+        for tensor, values in zip(
+            shared, torch.split(average, [tensor.numel() for tensor in shared]), strict=True
+        ):
             tensor.copy_(values.view(tensor.shape))
 
     def _shared(self) -> list[Tensor]:

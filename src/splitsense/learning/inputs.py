@@ -1,17 +1,15 @@
-"""What a device does to its samples before its encoder: scaling, and variation while training."""
+"""What a device does to its samples before its encoder."""
 
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from torch import Tensor
 
 Array = NDArray[Any]
 """Samples as stored: the batch first and channels last."""
 
-MOST_SHIFT = 0.15
 SHORTEST_SERIES = 16
 LARGEST_DENSE = 8192
 
@@ -52,22 +50,3 @@ def scale(samples: Array, scaling: dict[str, Tensor]) -> Tensor:
     """A standardised batch with channels first, on the scaling's device."""
     batch = torch.from_numpy(samples).to(scaling["mean"].device).float()
     return batch.sub_(scaling["mean"]).div_(scaling["deviation"]).movedim(-1, 1)
-
-
-def shift(samples: Array, strength: float, rng: np.random.Generator) -> Array:
-    """Move each sample along its last axis before the channels, which is time in a spectrogram or series."""
-    rows = samples if samples.ndim > 2 else samples[..., None]
-    *_, length, channels = rows.shape
-    most = min(round(strength * MOST_SHIFT * length), length - 1)
-    if not most:
-        return samples
-    edges = [(0, 0)] * (rows.ndim - 2) + [(most, most), (0, 0)]
-    lines = np.pad(rows, edges, mode="edge").reshape(len(rows), -1, (length + 2 * most) * channels)
-    starts = rng.integers(0, 2 * most + 1, len(rows)) * channels
-    moved: Array = sliding_window_view(lines, length * channels, axis=2)[np.arange(len(rows)), :, starts]
-    return moved.reshape(samples.shape)
-
-
-def fading(step: int, steps: int) -> float:
-    """Variation dies away before the end, so that the model finishes on the samples as they are."""
-    return min(1.0, max(0.0, (0.95 - step / steps) / 0.3))

@@ -14,7 +14,8 @@ from splitsense.learning.checkpoints import State, inherit
 from splitsense.learning.learner import Learner, seed_torch
 from splitsense.learning.objective import Values, losses
 from splitsense.learning.session import Heard, Session
-from splitsense.learning.silence import rehearsals, weigh
+from splitsense.learning.silence import rehearsals
+from splitsense.learning.trust import weigh
 from splitsense.models.assembly import build_decider
 from splitsense.models.sizes import Size, measure
 from splitsense.protocol import messages as m

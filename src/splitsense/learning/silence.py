@@ -1,22 +1,9 @@
-"""Making a model that does not lean on any one device."""
-
-from collections.abc import Sequence
-from functools import partial
+"""Training a model that does not lean on any one device."""
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
-from torch.nn import functional
-
-from splitsense.learning.objective import losses
-from splitsense.models.assembly import Decider
 
 MOST_COPIES = 3
-FEWEST_TO_WEIGH = 10
-TRUST_LEVELS = (0.0, 0.33, 0.67, 1.0)
-STANDARD_ERRORS = 1.0
-"""By how much less trust must lower the validation loss before it is believed."""
 
 
 def rehearsals(
@@ -35,47 +22,3 @@ def rehearsals(
         kinds.append(rng.random(everyone.shape) < rng.random((1, samples, 1)))
     shares = [1 / (len(kinds) * len(kind)) for kind in kinds for _ in kind]
     return np.concatenate(kinds).astype(np.float32), shares
-
-
-@torch.no_grad()
-def weigh(decider: Decider, codes: Sequence[Tensor], present: Tensor, targets: Tensor) -> None:
-    """Set the decider's trust and sharpness from validation samples.
-
-    An encoder can learn its training samples by heart from a useless sensor, and the head cannot tell.
-    Held-out samples can: a device counts for less where that clearly lowers their loss.
-    """
-    decider.trust.fill_(1)
-    decider.sharpness.fill_(1)
-    if len(targets) < FEWEST_TO_WEIGH:
-        return
-    judge = partial(_calibrated_losses, decider, codes, present, targets)
-    sharpness, best = judge()
-    for _ in range(2 * len(codes)):
-        trust, choice = decider.trust.clone(), None
-        for device in range(len(codes)):
-            for level in TRUST_LEVELS:
-                decider.trust[device] = level
-                if level != trust[device] and decider.trust.max() == 1:
-                    factor, tried = judge()
-                    gain = best - tried
-                    margin = float(gain.mean() - STANDARD_ERRORS * gain.std() / len(gain) ** 0.5)
-                    if margin > (choice[0] if choice else 1e-3):
-                        choice = margin, decider.trust.clone(), factor, tried
-            decider.trust.copy_(trust)
-        if choice is None:
-            break
-        _, trust, sharpness, best = choice
-        decider.trust.copy_(trust)
-    decider.sharpness.fill_(sharpness)
-
-
-def _calibrated_losses(
-    decider: Decider, codes: Sequence[Tensor], present: Tensor, targets: Tensor
-) -> tuple[float, Tensor]:
-    outputs = decider.predict(codes, present)
-    if outputs.shape[1] == 1:
-        return 1.0, losses(outputs, targets)
-    # Allowing for one error more than was seen keeps a flawless validation part from meaning certainty.
-    loss = partial(functional.cross_entropy, target=targets.long(), label_smoothing=1 / (len(targets) + 2))
-    factor = min(np.geomspace(0.25, 4, 17).tolist(), key=lambda factor: loss(outputs * factor).item())
-    return factor, loss(outputs * factor, reduction="none")

@@ -65,15 +65,17 @@ def build_network(settings: ModelSettings, parts: Parts, shape: Shape, outputs: 
     return _make("model.network", str(settings.network), {"radar-cnn": radar_cnn}, parts, shape, outputs)
 
 
-def build_encoder(settings: ModelSettings, parts: Parts, shape: Shape, ordered: bool) -> nn.Module:
+def build_encoder(
+    settings: ModelSettings, parts: Parts, shape: Shape, ordered: bool, variation: float
+) -> nn.Module:
     encoder: nn.Module
     if settings.encoder is None and settings.split is not None:
         # Devices are not told the number of classes: it sizes only layers that the coordinator keeps.
         encoder, _ = cut(build_network(settings, parts, shape, outputs=2), settings.split)
     else:
         built_in: dict[str, Factory] = {
-            "conv": partial(lean.conv_encoder, width=settings.width or 16),
-            "dense": partial(lean.dense_encoder, width=settings.width or 16),
+            "conv": partial(lean.conv_encoder, width=settings.width or 16, variation=variation),
+            "dense": partial(lean.dense_encoder, width=settings.width or 16, variation=variation),
         }
         name = settings.encoder or ("conv" if ordered else "dense")
         encoder = _make("model.encoder", name, built_in, parts, shape)

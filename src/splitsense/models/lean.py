@@ -5,19 +5,21 @@ import math
 from torch import nn
 
 from splitsense.models import Shape
+from splitsense.models.variation import Dropout, Jitter
 
+DROPOUT = 0.25
 LAST_SIDE = 8
 """Convolutions halve each axis until it is no longer than this."""
 
 
-def conv_encoder(shape: Shape, width: int) -> nn.Sequential:
+def conv_encoder(shape: Shape, width: int, variation: float) -> nn.Sequential:
     """Strided convolutions over a picture or a series, then one dense layer that sees where things are."""
     layers: list[nn.Module] = []
     if len(shape) == 1:
         layers.append(nn.Unflatten(1, (1, shape[0])))
         shape = (1, *shape)
-    channels, *sides = shape
-    depth = 0
+    layers.append(Jitter(variation))
+    channels, sides, depth = shape[0] + 1, list(shape[1:]), 0
     while depth < 3 or max(sides) > LAST_SIDE:
         out = width * (1 if depth == 0 else 2)
         strides = [2 if side > LAST_SIDE else 1 for side in sides]
@@ -31,15 +33,20 @@ def conv_encoder(shape: Shape, width: int) -> nn.Sequential:
         layers.append(nn.ReLU(inplace=True))
         sides = [math.ceil(side / stride) for side, stride in zip(sides, strides, strict=True)]
         channels, depth = out, depth + 1
-    return nn.Sequential(*layers, nn.Flatten(), *_dense(channels * math.prod(sides), 4 * width))
+    layers += [nn.Flatten(), Dropout(DROPOUT * variation)]
+    return nn.Sequential(*layers, *_dense(channels * math.prod(sides), 4 * width))
 
 
-def dense_encoder(shape: Shape, width: int) -> nn.Sequential:
+def dense_encoder(shape: Shape, width: int, variation: float) -> nn.Sequential:
     """For values in no particular order."""
     # A value that hardly varied in training can be any number of deviations out later.
     bound = nn.Hardtanh(-10, 10)
     return nn.Sequential(
-        nn.Flatten(), bound, *_dense(math.prod(shape), 8 * width), *_dense(8 * width, 4 * width)
+        nn.Flatten(),
+        bound,
+        *_dense(math.prod(shape), 8 * width),
+        Dropout(DROPOUT * variation),
+        *_dense(8 * width, 4 * width),
     )
 
 

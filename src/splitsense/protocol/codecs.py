@@ -45,7 +45,7 @@ class _Levels:
         self.bits = bits
         self.top = 2**bits - 1
 
-    def _pack(self, unit: Matrix, dither: Matrix | float = 0.5) -> bytes:
+    def _pack(self, unit: NDArray[np.floating], dither: Matrix | float = 0.5) -> bytes:
         return pack((unit * self.top + dither).clip(0, self.top).astype(np.uint16), self.bits)
 
     def _unpack(self, payload: bytes, shape: tuple[int, int]) -> Matrix:
@@ -74,7 +74,8 @@ class SampleRange(_Levels):
 
     def decode(self, payload: bytes, shape: tuple[int, int]) -> Matrix:
         ranges = np.frombuffer(payload, "<f4", count=2 * shape[0]).reshape(-1, 2)
-        return self._unpack(payload[ranges.nbytes :], shape) * ranges[:, 1:] + ranges[:, :1]
+        values: Matrix = self._unpack(payload[ranges.nbytes :], shape) * ranges[:, 1:] + ranges[:, :1]
+        return values
 
 
 class RandomRounding(_Levels):

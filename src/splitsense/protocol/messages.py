@@ -13,7 +13,7 @@ Rows = NDArray[np.int64]
 """Samples, as positions in the roster that `Setup` carried."""
 
 
-class _Message(msgspec.Struct, array_like=True, frozen=True):
+class _Message(msgspec.Struct, array_like=True):
     pass
 
 

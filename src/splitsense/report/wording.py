@@ -48,7 +48,8 @@ def headline(metrics: Mapping[str, Any]) -> str:
     value = metrics[metric_of(task) if part == "test" else "validation"]
     if value is None:
         return "Trained, with no samples held out"
-    return f"{part.capitalize()} {metric_name(task)} {figure_format(task)(value)} on {metrics[f'{part}_samples']:,} samples"
+    count = metrics[f"{part}_samples"]
+    return f"{part.capitalize()} {metric_name(task)} {figure_format(task)(value)} on {count:,} samples"
 
 
 def comparison_table(trials: "pd.DataFrame") -> tuple[list[str], list[list[str]]]:

@@ -19,15 +19,18 @@ def sized(experiment: Experiment, samples: int, task: Task) -> Values:
         steps = int(max(300, round(800 * (samples / 500) ** 0.4, -2)))
     else:
         steps = max(2000, math.ceil(20 * samples / (training.batch_size or 32)))
+    batch_size = training.batch_size or (32 if steps < 1500 else 64 if steps < 6000 else 128)
     chosen: Values = {
         "data.task": task,
         "training.steps": steps,
-        "training.batch_size": training.batch_size or (32 if steps < 1500 else 64 if steps < 6000 else 128),
+        "training.batch_size": batch_size,
         "training.evaluate_every": training.evaluate_every
         or min(500, max(10, math.ceil(steps / CURVE_POINTS))),
     }
     if training.augment is None:
-        chosen["training.augment"] = 1.0
+        # Variation pays only once samples come round again; before that it just slows learning.
+        passes = steps * batch_size / samples
+        chosen["training.augment"] = round(min(1.0, max(0.0, (passes - 2) / 16)), 2)
     if model.network is None:
         chosen["model.code_length"] = CODE_LENGTH if model.code_length is None else model.code_length
         chosen["model.width"] = model.width or (16 if samples < 100_000 else 24)
