@@ -23,13 +23,14 @@ def conv_encoder(shape: Shape, width: int, variation: float) -> nn.Sequential:
     while depth < 3 or max(sides) > LAST_SIDE:
         out = width * (1 if depth == 0 else 2)
         strides = [2 if side > LAST_SIDE else 1 for side in sides]
+        # The input is standardised already, and normalising the largest layer would cost a tenth of a step.
+        first = depth == 0
         if len(sides) == 2:
-            layers += [
-                nn.Conv2d(channels, out, 3, (strides[0], strides[1]), 1, bias=False),
-                nn.BatchNorm2d(out),
-            ]
+            layers.append(nn.Conv2d(channels, out, 3, (strides[0], strides[1]), 1, bias=first))
         else:
-            layers += [nn.Conv1d(channels, out, 7, strides[0], 3, bias=False), nn.BatchNorm1d(out)]
+            layers.append(nn.Conv1d(channels, out, 7, strides[0], 3, bias=first))
+        if not first:
+            layers.append(nn.BatchNorm2d(out) if len(sides) == 2 else nn.BatchNorm1d(out))
         layers.append(nn.ReLU(inplace=True))
         sides = [math.ceil(side / stride) for side, stride in zip(sides, strides, strict=True)]
         channels, depth = out, depth + 1
