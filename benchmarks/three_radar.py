@@ -18,7 +18,7 @@ import splitsense
 
 SEEDS = (0, 1, 2)
 RADARS = ("radar_1", "radar_2", "radar_3")
-SHORT_STEPS = 120
+SHORT_STEPS = 150
 
 
 def run(data, scratch, name, **options):
@@ -56,9 +56,8 @@ def silent(data, scratch):
         others = [name for name in RADARS if name != radar]
         options = {"devices": others, "test_ids": data / "test-ids.txt", "out": scratch / radar}
         afresh = splitsense.compare(data, "lean", len(SEEDS), **options).trials["accuracy"].mean()
-        print(
-            f"{radar} silent {without:.2%}, trained without it {afresh:.2%}: {100 * (without - afresh):+.2f} points"
-        )
+        gap = 100 * (without - afresh)
+        print(f"{radar} silent {without:.2%}, trained without it {afresh:.2%}: {gap:+.2f} points")
 
 
 def short(data, scratch):
@@ -75,7 +74,8 @@ def short(data, scratch):
         print(
             f"seed {seed}: plain loop {loop.accuracy(*test):.2%} after {steps} steps, {seconds:.1f} s; "
             f"lean {metrics['accuracy']:.2%} after {SHORT_STEPS} steps, {metrics['train_seconds']:.2f} s, "
-            f"{metrics['airtime_seconds']:.2f} s of airtime (+ {metrics['setup_airtime_seconds']:.2f} s to set up)"
+            f"{metrics['airtime_seconds']:.2f} s of airtime "
+            f"(+ {metrics['setup_airtime_seconds']:.2f} s to set up)"
         )
     print(f"lean takes {sum(plain) / sum(lean):.1f} times less wall time")
 

@@ -110,7 +110,12 @@ class SplitSteps:
         counted = present.amax(1).view(len(shares), -1)
         weights = counted * present.new_tensor(shares)[:, None] / counted[0].sum()
         outputs = self._learner.mode(training=len(targets) > 1)(codes, present)
-        loss = losses(outputs, targets, training.label_smoothing) @ weights.flatten()
+        errors = losses(outputs, targets, training.label_smoothing).view_as(weights)
+        if not session.objective.classes and len(shares) > 1:
+            # What silent devices would have explained is noise, which must not drown the full answer's error.
+            spread = (errors.detach() * counted).sum(1) / counted.sum(1).clamp_min(1) + 1e-6
+            weights = weights * (spread[0] / spread).clamp_max(1)[:, None]
+        loss = (errors * weights).sum()
         self._learner.learn(step, loss)
         session.switchboard.ledger.head_samples += len(targets)
         return loss.item()

@@ -23,7 +23,8 @@ def weigh(decider: Decider, codes: Sequence[Tensor], present: Tensor, targets: T
     """Set the decider's trust and sharpness.
 
     A device starts with full trust if alone it clearly beats guessing, and else with none. Each then
-    moves from there only where that clearly lowers the loss of all devices together.
+    moves from there only where that clearly lowers the loss of all devices together. Many moves are
+    tried, so that bar is the higher one.
     """
 
     def judge(trust: Tensor) -> tuple[float, Tensor]:
@@ -43,7 +44,7 @@ def weigh(decider: Decider, codes: Sequence[Tensor], present: Tensor, targets: T
             # Devices that tell something only together are found by trying all at once.
             for candidate in (*_changes(trust, device), *([everyone] if device == 0 else [])):
                 factor, tried = judge(candidate)
-                if _clearly_below(tried, best):
+                if _clearly_below(tried, best, errors=2.5):
                     trust, sharpness, best = candidate, factor, tried
     decider.trust.copy_(trust)
     decider.sharpness.fill_(sharpness)
@@ -68,13 +69,13 @@ def _informs(
     outputs = decider.predict([code[held] * (k == device) for k, code in enumerate(codes)], alone)
     # A guess is the device's own mean answer, so only what it reads from each sample counts.
     guess = outputs.mean(0).expand_as(outputs)
-    return _clearly_below(_calibrated(outputs, targets[held])[1], _calibrated(guess, targets[held])[1])
+    return _clearly_below(_calibrated(outputs, targets[held])[1], _calibrated(guess, targets[held])[1], 1.5)
 
 
-def _clearly_below(tried: Tensor, reference: Tensor) -> bool:
-    """By more than a standard error of the difference, and more than a trifle."""
+def _clearly_below(tried: Tensor, reference: Tensor, errors: float) -> bool:
+    """By more than so many standard errors of the difference, and more than a trifle."""
     gain = reference - tried
-    return bool(gain.mean() - gain.std() / len(gain) ** 0.5 > 0.01 * reference.mean())
+    return bool(gain.mean() - errors * gain.std() / len(gain) ** 0.5 > 0.01 * reference.mean())
 
 
 def _calibrated(outputs: Tensor, targets: Tensor) -> tuple[float, Tensor]:

@@ -5,7 +5,7 @@ import math
 from torch import nn
 
 from splitsense.models import Shape
-from splitsense.models.variation import Dropout, Jitter
+from splitsense.models.variation import Dropout, Jitter, Noise
 
 DROPOUT = 0.25
 LAST_SIDE = 8
@@ -45,6 +45,7 @@ def dense_encoder(shape: Shape, width: int, variation: float) -> nn.Sequential:
     return nn.Sequential(
         nn.Flatten(),
         bound,
+        Noise(variation),
         *_dense(math.prod(shape), 8 * width),
         Dropout(DROPOUT * variation),
         *_dense(8 * width, 4 * width),

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-MOST_SHIFT = 0.15
+MOST_SHIFT = 0.08
 """As a share of the length."""
 MOST_NOISE = 0.5
 """In deviations of the standardised input."""
@@ -59,6 +59,20 @@ def _windows(samples: Tensor, starts: Tensor, margin: int) -> Tensor:
     firsts = torch.arange(0, padded.numel(), padded.shape[2], device=samples.device).view(len(samples), -1)
     stretches = padded.view(-1).unfold(0, length * channels, 1)
     return stretches.index_select(0, (firsts + starts * channels).view(-1)).view(samples.shape)
+
+
+class Noise(nn.Module):
+    """Adds noise to values in no order, each sample at its own level."""
+
+    def __init__(self, strength: float) -> None:
+        super().__init__()
+        self.strength = strength
+
+    def forward(self, batch: Tensor) -> Tensor:
+        if not self.training or not self.strength:
+            return batch
+        levels = self.strength * MOST_NOISE * torch.rand_like(batch[:, :1])
+        return batch.addcmul(torch.randn_like(batch), levels)
 
 
 class Dropout(nn.Module):

@@ -22,7 +22,7 @@ RECIPES: dict[str, Values] = {
         "training.optimizer": "adamw",
         "training.learning_rate": 0.006,
         "training.momentum": 0.9,
-        "training.weight_decay": 0.1,
+        "training.weight_decay": 0.3,
         "training.schedule": "one-cycle",
         "training.augment": None,
         "training.label_smoothing": 0.1,

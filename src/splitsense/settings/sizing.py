@@ -15,8 +15,8 @@ def sized(experiment: Experiment, samples: int, task: Task) -> Values:
     if training.steps:
         steps = training.steps
     elif training.schedule == "one-cycle":
-        # More data needs more steps but fewer passes: 800 steps for 500 samples, 10,000 for 300,000.
-        steps = int(max(300, round(800 * (samples / 500) ** 0.4, -2)))
+        # More data needs more steps but fewer passes: 1,200 steps for 500 samples, 6,800 for 300,000.
+        steps = int(max(300, round(1200 * (samples / 500) ** 0.27, -2)))
     else:
         steps = max(2000, math.ceil(20 * samples / (training.batch_size or 32)))
     batch_size = training.batch_size or (32 if steps < 1500 else 64 if steps < 6000 else 128)
@@ -30,7 +30,9 @@ def sized(experiment: Experiment, samples: int, task: Task) -> Values:
     if training.augment is None:
         # Variation pays only once samples come round again; before that it just slows learning.
         passes = steps * batch_size / samples
-        chosen["training.augment"] = round(min(1.0, max(0.0, (passes - 2) / 16)), 2)
+        # Noise on the inputs draws predicted values towards their mean, so regression gets half.
+        most = 1.0 if task == "classification" else 0.5
+        chosen["training.augment"] = round(min(most, max(0.0, (passes - 2) / 16)), 2)
     if model.network is None:
         chosen["model.code_length"] = CODE_LENGTH if model.code_length is None else model.code_length
         chosen["model.width"] = model.width or (16 if samples < 100_000 else 24)
