@@ -15,11 +15,11 @@ def sized(experiment: Experiment, samples: int, task: Task) -> Values:
     if training.steps:
         steps = training.steps
     elif training.schedule == "one-cycle":
-        # More data needs more steps but fewer passes: 1,200 steps for 500 samples, 6,800 for 300,000.
-        steps = int(max(300, round(1200 * (samples / 500) ** 0.27, -2)))
+        # More data needs more steps but fewer passes: 1,200 steps for 500 samples, and never under two.
+        steps = int(round(max(300, 1200 * (samples / 500) ** 0.21, 2 * samples / 128), -2))
     else:
         steps = max(2000, math.ceil(20 * samples / (training.batch_size or 32)))
-    batch_size = training.batch_size or (32 if steps < 1500 else 64 if steps < 6000 else 128)
+    batch_size = training.batch_size or (32 if steps < 1500 else 64 if steps < 3500 else 128)
     chosen: Values = {
         "data.task": task,
         "training.steps": steps,
