@@ -3,9 +3,10 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from splitsense.errors import InputError
 
@@ -16,17 +17,25 @@ PARTIAL = ".partial"
 _FORMULA = re.compile(r"^(?=\s*[=+\-@])(?![+-]?\d*\.?\d+$)")
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+@contextmanager
+def writing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+    """A file that takes its name once it is complete. Unless `durable`, a power cut may still empty it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}{PARTIAL}")
     try:
         with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes, durable: bool = True) -> None:
+    with writing(path, durable) as file:
+        file.write(content)
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -41,11 +50,15 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def write_table(path: Path, table: "pd.DataFrame") -> None:
-    """Write CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    write_bytes(path, table_bytes(table))
+
+
+def table_bytes(table: "pd.DataFrame", header: bool = True) -> bytes:
+    """CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     safe = table.copy()
     for name, column in table.select_dtypes(exclude=["number", "bool"]).items():
         safe[name] = column.map(lambda cell: _FORMULA.sub("'", cell) if isinstance(cell, str) else cell)
-    write_bytes(path, safe.to_csv(index=False, lineterminator="\n").encode())
+    return safe.to_csv(index=False, header=header, lineterminator="\n").encode()
 
 
 def read_table(path: Path) -> "pd.DataFrame":

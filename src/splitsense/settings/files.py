@@ -1,64 +1,82 @@
-"""Experiments to and from TOML and dotted keys, with mistakes explained."""
+"""Settings to and from TOML and dotted keys, with mistakes explained."""
 
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
+from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, get_args, get_origin
 
 import tomli_w
 from pydantic import ValidationError
 
 from splitsense.errors import InputError, suggest
 from splitsense.settings.recipes import Values, recipe_values
-from splitsense.settings.schema import Experiment, Section
+from splitsense.settings.scene import Room
+from splitsense.settings.schema import Experiment
+from splitsense.settings.section import Section
 
-SECTIONS = {
-    name: type(field.default)
-    for name, field in Experiment.model_fields.items()
-    if isinstance(field.default, Section)
-}
-KEYS = [name for name in Experiment.model_fields if name not in SECTIONS] + [
-    f"{name}.{key}" for name, section in SECTIONS.items() for key in section.model_fields
-]
-PATH_KEYS = ("start_from", "data.folder", "data.labels", "split.test_ids")
-LIST_KEYS = ("data.devices", "split.test_groups")
+Schema = TypeVar("Schema", bound=Section)
+ANY_NAME = "NAME"
+"""Stands for the user's own names in tables such as `radars`."""
+PATH_KEYS = ("start_from", "data.folder", "data.labels", "split.test_ids", "scene.motions")
 MAX_FILE_BYTES = 1 << 20
 
 
-def flatten(nested: Mapping[str, Any]) -> Values:
-    """Dotted keys from sections; an unknown key is an error."""
-    values: Values = {}
-    for name, value in nested.items():
-        if name in SECTIONS and isinstance(value, Mapping):
-            values |= {f"{name}.{key}": inner for key, inner in value.items()}
+@cache
+def keys_of(schema: type[Section]) -> list[str]:
+    keys = []
+    for name, field in schema.model_fields.items():
+        if isinstance(field.default, Section):
+            keys += [f"{name}.{key}" for key in type(field.default).model_fields]
+        elif get_origin(field.annotation) is dict:
+            keys += [f"{name}.{ANY_NAME}.{key}" for key in get_args(field.annotation)[1].model_fields]
         else:
-            values[name] = value
-    for key in values:
-        if key not in KEYS:
-            raise InputError(_unknown(key))
-    return values
+            keys.append(name)
+    return keys
 
 
-def _unknown(key: str) -> str:
-    if key in SECTIONS:
-        inside = ", ".join(known for known in KEYS if known.startswith(f"{key}."))
-        return f"'{key}' is a section, not a setting. It holds {inside}."
+def flatten(nested: Mapping[str, Any], schema: type[Section] = Experiment) -> Values:
+    """Dotted keys from sections; an unknown key is an error."""
+    return dict(_leaves(nested, "", keys_of(schema)))
+
+
+def _leaves(nested: Mapping[str, Any], prefix: str, keys: list[str]) -> Iterator[tuple[str, Any]]:
+    for name, value in nested.items():
+        key = f"{prefix}{name}"
+        table, own, *_ = [*key.split("."), ""]
+        known = (
+            [k.replace(f"{table}.{ANY_NAME}.", f"{table}.{own}.") for k in keys]
+            if own and key not in keys
+            else keys
+        )
+        if key in known:
+            yield key, value
+        elif not (inside := [other for other in known if other.startswith(f"{key}.")]):
+            raise InputError(_unknown(key, known))
+        elif isinstance(value, Mapping):
+            yield from _leaves(value, f"{key}.", keys)
+        else:
+            raise InputError(f"'{key}' is a section, not a setting. It holds {', '.join(inside)}.")
+
+
+def _unknown(key: str, keys: list[str]) -> str:
     # The right name in the wrong section is as common as a slip of the finger.
-    leaves = {known.rpartition(".")[2]: known for known in reversed(KEYS)}
+    leaves = {known.rpartition(".")[2]: known for known in sorted(keys, key=lambda known: -known.count("."))}
     moved = get_close_matches(key.rpartition(".")[2].casefold(), leaves, n=1, cutoff=0.8)
-    if moved and not get_close_matches(key.casefold(), KEYS, n=1, cutoff=0.9):
+    if moved and not get_close_matches(key.casefold(), keys, n=1, cutoff=0.9):
         return f"There is no setting '{key}'. Did you mean '{leaves[moved[0]]}'?"
-    return f"There is no setting '{key}'. {suggest(key, SECTIONS if '.' not in key and not moved else KEYS)}"
+    sections = dict.fromkeys(known.partition(".")[0] for known in keys if "." in known)
+    return f"There is no setting '{key}'. {suggest(key, sections if '.' not in key and not moved else keys)}"
 
 
-def read_values(path: Path) -> Values:
-    """The settings in an experiment file. Its paths count from the file's own folder."""
+def read_values(path: Path, schema: type[Section] = Experiment) -> Values:
+    """The settings in a file. Its paths count from the file's own folder."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError("an experiment file may hold at most 1 MiB")
-        values = flatten(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+            raise InputError("a settings file may hold at most 1 MiB")
+        values = flatten(tomllib.loads(path.read_text(encoding="utf-8-sig")), schema)
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except (OSError, ValueError, RecursionError) as error:
@@ -69,7 +87,7 @@ def read_values(path: Path) -> Values:
     return values
 
 
-def parse_assignments(assignments: Iterable[str]) -> Values:
+def parse_assignments(assignments: Iterable[str], schema: type[Section] = Experiment) -> Values:
     """`KEY=VALUE` words from a command line. The schema gives plain values their type."""
     values: Values = {}
     for assignment in assignments:
@@ -81,7 +99,32 @@ def parse_assignments(assignments: Iterable[str]) -> Values:
             values[key] = tomllib.loads(f"value = {text}")["value"] if structured else text or None
         except tomllib.TOMLDecodeError:
             values[key] = text or None
-    return flatten(values)
+    return flatten(values, schema)
+
+
+def validate(schema: type[Schema], values: Values) -> Schema:
+    nested: dict[str, Any] = {}
+    for key, value in values.items():
+        *sections, leaf = key.split(".")
+        inner = nested
+        for section in sections:
+            inner = inner.setdefault(section, {})
+        inner[leaf] = value
+    try:
+        return schema.model_validate(nested)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = [str(part) for part in fault["loc"]]
+        key = next(filter(values.__contains__, (".".join(place[:end]) for end in (1, 2, 3))), "")
+        cause = fault["msg"].removeprefix("Value error, ")
+        where = (
+            f"Setting {key} = {values[key]!r}"
+            if key
+            else f"Setting {'.'.join(place)}"
+            if place
+            else "Settings"
+        )
+        raise InputError(f"{where}: {cause}.") from error
 
 
 def build(values: Values) -> Experiment:
@@ -91,26 +134,7 @@ def build(values: Values) -> Experiment:
     for key in PATH_KEYS:
         if isinstance(merged.get(key), str | PathLike):
             merged[key] = Path(merged[key]).expanduser().resolve()
-    for key in LIST_KEYS:
-        if isinstance(merged.get(key), str):
-            merged[key] = names(merged[key])
-    nested: dict[str, Any] = {}
-    for key, value in merged.items():
-        section, _, leaf = key.rpartition(".")
-        (nested.setdefault(section, {}) if section else nested)[leaf] = value
-    try:
-        return Experiment.model_validate(nested)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        key = ".".join(map(str, fault["loc"][:2]))
-        cause = fault["msg"].removeprefix("Value error, ")
-        where = f"Setting {key} = {fault['input']!r}" if key in KEYS else "Settings"
-        raise InputError(f"{where}: {cause}.") from error
-
-
-def names(text: str) -> list[str]:
-    """The items of a comma-separated list."""
-    return [name.strip() for name in text.split(",") if name.strip()]
+    return validate(Experiment, merged)
 
 
 def values_of(experiment: Experiment) -> Values:
@@ -118,8 +142,13 @@ def values_of(experiment: Experiment) -> Values:
 
 
 def update(experiment: Experiment, values: Values) -> Experiment:
-    return build(values_of(experiment) | values)
+    return build(values_of(experiment) | flatten(values))
 
 
 def to_toml(experiment: Experiment) -> str:
-    return tomli_w.dumps(experiment.model_dump(mode="json", exclude_none=True))
+    sections = experiment.model_dump(mode="json", exclude_none=True)
+    room = {name: sections.pop(name) for name in Room.model_fields}
+    if not experiment.scene.kind and not experiment.radars:
+        unchanged = Room().model_dump(mode="json", exclude_none=True)
+        room = {name: section for name, section in room.items() if section != unchanged[name]}
+    return tomli_w.dumps(sections | room)

@@ -3,21 +3,17 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
+
+from splitsense.settings.radar import Decibels, Point
+from splitsense.settings.scene import Room
+from splitsense.settings.section import Count, Listed, Positive, Section, Seed, Share, Side
 
 MAX_DEVICES = 256
 MAX_CLASSES = 10_000
 MAX_BATCH = 65_536
 
 Task = Literal["classification", "regression"]
-Count = Annotated[int, Field(ge=1)]
-Positive = Annotated[float, Field(gt=0)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Side = Annotated[int, Field(ge=1, le=4096)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
 class DataSettings(Section):
@@ -26,16 +22,16 @@ class DataSettings(Section):
     reader: str | None = None
     labels: Path | None = None
     task: Task | None = None
-    devices: list[str] | None = None
+    devices: Annotated[list[str], Listed] | None = None
     complete_only: bool = False
     max_pixels: Annotated[int, Field(ge=16)] = 4096
-    picture_size: tuple[Side, Side] | None = None
+    picture_size: Annotated[tuple[Side, Side], Listed] | None = None
     cache_mb: Annotated[int, Field(ge=0)] = 2048
 
 
 class SplitSettings(Section):
     test_ids: Path | None = None
-    test_groups: list[str] | None = None
+    test_groups: Annotated[list[str], Listed] | None = None
     test: Annotated[float, Field(ge=0, lt=1)] = 0.2
     validation: Annotated[float, Field(ge=0, lt=1)] | None = None
     seed: int | None = None
@@ -84,11 +80,18 @@ class TrainingSettings(Section):
 class LinkSettings(Section):
     kind: str = "memory"
     rate_bps: Positive = 200_000.0
+    level: Literal["symbols", "waveform"] = "symbols"
+    power_dbm: Decibels | None = None
+    gain_db: Decibels = 0.0
+    packet_bytes: Annotated[int, Field(ge=8, le=4096)] = 512
+    attempts: Annotated[int, Field(ge=1, le=100)] = 8
+    position: Point | None = None
+    """Of a coordinator that has no sensor."""
 
 
-class Experiment(Section):
+class Experiment(Room):
     recipe: str = "lean"
-    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    seed: Seed = 0
     coordinator: str | None = None
     start_from: Path | None = None
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
@@ -118,6 +121,8 @@ class Experiment(Section):
             )
         if model.fusion_weights and model.fusion != "weighted":
             raise ValueError("model.fusion_weights needs model.fusion = 'weighted'")
+        if self.link.position:
+            self.scene.require_inside("link.position", self.link.position)
         return self
 
 

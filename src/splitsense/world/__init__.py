@@ -1,0 +1,1 @@
+"""People, rooms, and what a sensor sees of them."""
