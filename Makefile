@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test
 
 demo: .venv/installed
-	$(BIN)/splitsense run demo
+	$(BIN)/splitsense run radar-room
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .

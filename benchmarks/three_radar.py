@@ -4,15 +4,13 @@ python benchmarks/three_radar.py THREE_RADAR_FOLDER [command] [silent] [short] [
 """
 
 import json
-import os
-import subprocess
 import sys
-import time
 from pathlib import Path
 from statistics import mean, median
 from tempfile import TemporaryDirectory
 
 import plain_loop
+from measuring import timed_command
 
 import splitsense
 
@@ -30,17 +28,15 @@ def command(data, scratch):
     accuracies = []
     for seed in SEEDS:
         out = scratch / f"all-{seed}"
-        words = ["run", data, "--test-ids", data / "test-ids.txt", "--seed", str(seed), "--out", out]
-        started = time.perf_counter()
-        process = subprocess.Popen([sys.executable, "-m", "splitsense", *words], stdout=subprocess.DEVNULL)
-        _, _, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
+        seconds, memory = timed_command(
+            "run", data, "--test-ids", data / "test-ids.txt", "--seed", seed, "--out", out
+        )
         metrics = json.loads((out / "metrics.json").read_text())
         accuracies.append(metrics["accuracy"])
         up, down = (metrics["devices"]["radar_1"][f"{way}link_bits_per_sample"] for way in ("up", "down"))
         print(
             f"seed {seed}: {metrics['accuracy']:.2%}, {up:g} / {down:g} bits, {seconds:.1f} s "
-            f"({metrics['train_seconds']:.1f} s training), {usage.ru_maxrss * 1024 / 1e9:.2f} GB, "
+            f"({metrics['train_seconds']:.1f} s training), {memory / 1e9:.2f} GB, "
             f"{metrics['airtime_seconds']:.0f} s of airtime"
         )
     print(f"mean accuracy {mean(accuracies):.3%}")

@@ -1,4 +1,4 @@
-"""An encoder, a codec, a link and a callback of one's own, on the demo data.
+"""An encoder, a codec, a link and a callback of one's own, on a small simulated set.
 
 python examples/own_parts.py
 """
@@ -26,10 +26,12 @@ class Signs:
 
 
 class FadingLink(splitsense.MemoryLink):
-    """The device `west` is in a deep fade for 10 steps in every 50. The others lose 2% of their replies."""
+    """`radar_1` is in a deep fade for 10 steps in every 50. The others lose 2% of their replies."""
 
     def channel(self, step):
-        return {name: {"snr_db": 0 if name == "west" and step % 50 < 10 else 20} for name in self.endpoints}
+        return {
+            name: {"snr_db": 0 if name == "radar_1" and step % 50 < 10 else 20} for name in self.endpoints
+        }
 
     def uplink(self, sent, rng):
         arrived, seconds = super().uplink(sent, rng)
@@ -43,9 +45,9 @@ def schedule(state):
 
 
 if __name__ == "__main__":
-    settings = {"codec.uplink": Signs, "model.code_length": 16}
+    settings = {"codec.uplink": Signs, "model.code_length": 16, "scene.samples": 500, "coordinator": None}
     run = splitsense.run(
-        "demo", encoder=encoder, link=FadingLink, callback=schedule, steps=200, settings=settings
+        "radar-room", encoder=encoder, link=FadingLink, callback=schedule, steps=200, settings=settings
     )
-    bits = run.metrics["devices"]["east"]["uplink_bits_per_sample"]
+    bits = run.metrics["devices"]["radar_2"]["uplink_bits_per_sample"]
     print(f"{run.metrics['accuracy']:.1%} from {bits:g} bits a sample and device")

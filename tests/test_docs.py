@@ -7,7 +7,9 @@ import pytest
 from PIL import Image
 
 import splitsense
-from splitsense.settings.files import KEYS, build, read_values
+from splitsense.settings.files import build, keys_of, read_values, validate
+from splitsense.settings.radar import Conversion
+from splitsense.settings.schema import Experiment
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -30,12 +32,16 @@ def test_the_experiment_files_are_valid():
     assert examples
     for text in examples:
         Path("example.toml").write_text(text, encoding="utf-8")
-        build(read_values(Path("example.toml")))
+        if text.startswith("[capture]"):
+            validate(Conversion, read_values(Path("example.toml"), Conversion))
+        else:
+            build(read_values(Path("example.toml")))
 
 
 def test_every_setting_is_documented():
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    assert [key for key in KEYS if f"`{key}`" not in text] == []
+    keys = [key for key in keys_of(Experiment) + keys_of(Conversion) if not key.startswith("radars.")]
+    assert [key for key in keys if f"`{key}`" not in text] == []
 
 
 def test_links_lead_somewhere():

@@ -86,3 +86,30 @@ def test_a_comparison_shows_box_plots(visit):
     assert [row[:3] for row in rows(page, "recipes")] == [
         [name, "2", f"{mean:.2%}"] for name, mean in means.items()
     ]
+
+
+def test_a_reproduction_sets_its_figures_beside_the_papers_and_resumes(visit):
+    options = {"quick": True, "repeats": 1, "steps": 2, "jobs": 1, "settings": {"scene.samples": 50}}
+    result = splitsense.reproduce("radar", **options)
+    page, plots = visit(result.folder)
+    assert {"box-test", "curve-steps", "power-test", "power-airtime", "room", "spectrograms"} <= set(plots)
+    schemes = [
+        "vfl-a-ewa",
+        "vfl-a-cat",
+        "vfl-b-ewa",
+        "vfl-b-cat",
+        "ed-1",
+        "ed-2",
+        "ed-3",
+        "h-feel",
+        "centralized",
+    ]
+    assert [row[0] for row in rows(page, "recipes")] == [*schemes, "lean"]
+    split_a, split_b, h_feel, _ = rows(page, "overheads")
+    assert split_a[1:3] == ["2,872 (2,872)", "101,765 (101,765)"]
+    assert split_b[1:3] == ["104,332 (104,322)", "305 (305)"]
+    # 784 × 32 × 32 bit each way at 200 kbit/s, and 12 bytes' worth of overhead for each 512.
+    assert float(split_a[4].split()[0]) == pytest.approx(8.028 * 524 / 512, rel=0.003)
+    assert float(h_feel[4].split()[0]) == pytest.approx(33.48 * 524 / 512, rel=0.003)
+    assert [row[4] for row in rows(page, "power") if row[0] == "lean"][::2] == ["0.0%", "100.0%"]
+    assert splitsense.reproduce("radar", **options).trials.equals(result.trials)

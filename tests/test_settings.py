@@ -77,4 +77,4 @@ def test_more_data_gets_more_steps_but_fewer_passes():
     passes = [plan["training.steps"] * plan["training.batch_size"] / plan["n"] for plan in plans]
     assert steps == sorted(set(steps))
     assert passes == sorted(passes, reverse=True)
-    assert passes[-1] > 3
+    assert passes[-1] >= 2

@@ -8,7 +8,9 @@ if TYPE_CHECKING:
     from splitsense.errors import InputError
     from splitsense.experiments.checking import check
     from splitsense.experiments.comparing import compare
-    from splitsense.experiments.running import fit, run
+    from splitsense.experiments.converting import convert, spectrogram
+    from splitsense.experiments.reproducing import reproduce
+    from splitsense.experiments.running import fit, run, simulate
     from splitsense.experiments.trained import Run, load, predict
     from splitsense.learning.control import StepPlan, StepState
     from splitsense.links.memory import MemoryLink
@@ -22,10 +24,14 @@ __all__ = [
     "StepState",
     "check",
     "compare",
+    "convert",
     "fit",
     "load",
     "predict",
+    "reproduce",
     "run",
+    "simulate",
+    "spectrogram",
 ]
 
 # Each name is imported when first used, so that the command line starts at once.
@@ -34,7 +40,9 @@ _HOMES = {
     "errors": ("InputError",),
     "experiments.checking": ("check",),
     "experiments.comparing": ("compare",),
-    "experiments.running": ("fit", "run"),
+    "experiments.converting": ("convert", "spectrogram"),
+    "experiments.reproducing": ("reproduce",),
+    "experiments.running": ("fit", "run", "simulate"),
     "experiments.trained": ("Run", "load", "predict"),
     "learning.control": ("StepPlan", "StepState"),
     "links.memory": ("MemoryLink",),

@@ -2,15 +2,31 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import Annotated
 
 import typer
 
 import splitsense
+from splitsense.cli import radar
+from splitsense.cli.options import (
+    Coordinator,
+    Devices,
+    Jobs,
+    Labels,
+    Out,
+    Recipe,
+    RunFolder,
+    Seed,
+    Set,
+    Source,
+    StartFrom,
+    Steps,
+    Task,
+    TestIds,
+    api_options,
+    option,
+)
 from splitsense.errors import InputError
-
-if TYPE_CHECKING:
-    from splitsense.settings.options import Options
 
 app = typer.Typer(
     help="Train one model across sensors that never share their raw data.",
@@ -20,49 +36,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-
-def _option(text: str, metavar: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
-
-
-Source = Annotated[
-    str, typer.Argument(metavar="SOURCE", help="A data folder, an experiment's .toml file, or 'demo'.")
-]
-RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a finished run.")]
-Recipe = Annotated[
-    str | None,
-    _option(
-        "lean (the default), vfl-a-ewa, vfl-a-cat, vfl-b-ewa, vfl-b-cat, h-feel, centralized, on-device "
-        "or ed-1, ed-2, ...",
-        "NAME",
-    ),
-]
-Devices = Annotated[str | None, _option("Use only these devices.", "A,B")]
-Coordinator = Annotated[str | None, _option("The sensor that also coordinates; by default none.", "DEVICE")]
-Labels = Annotated[Path | None, _option("A table with the columns id, label and optionally group.", "FILE")]
-TestIds = Annotated[
-    Path | None, _option("The test samples, one id a line; by default a seeded split.", "FILE")
-]
-Task = Annotated[
-    str | None, _option("classification or regression; by default as the labels suggest.", "NAME")
-]
-Steps = Annotated[int | None, _option("Training steps; by default sized from the data.", "N")]
-Seed = Annotated[int | None, _option("The seed of the split and of training; by default 0.", "N")]
-StartFrom = Annotated[Path | None, _option("Continue from this finished run's weights.", "RUN")]
-Out = Annotated[Path | None, _option("The folder to write; by default one under runs/.", "DIR")]
-Set = Annotated[
-    list[str] | None, _option("Any setting of the experiment file; may be repeated.", "KEY=VALUE", "--set")
-]
-
-
-def _options(context: typer.Context) -> "Options":
-    """The command's parameters that are options of the Python API."""
-    from splitsense.settings.files import parse_assignments
-    from splitsense.settings.options import Options
-
-    given = {name: value for name, value in context.params.items() if name in Options.__annotations__}
-    return cast(Options, given | {"settings": parse_assignments(given.get("settings") or ())})
 
 
 @app.command()
@@ -86,7 +59,9 @@ def run(
     from splitsense.cli import display
 
     with display.progress_bars() as progress:
-        result = splitsense.run(source, out=out, overwrite=overwrite, progress=progress, **_options(context))
+        result = splitsense.run(
+            source, out=out, overwrite=overwrite, progress=progress, **api_options(context)
+        )
     display.show_run(result)
 
 
@@ -110,7 +85,7 @@ def check(
     from splitsense.cli import display
 
     with display.progress_bars() as progress:
-        findings = splitsense.check(source, progress=progress, **_options(context))
+        findings = splitsense.check(source, progress=progress, **api_options(context))
     display.show_findings(findings, everything)
 
 
@@ -121,7 +96,7 @@ def predict(
     data: Annotated[
         Path, typer.Argument(metavar="DATA", help="A data folder; it may lack labels and devices.")
     ],
-    out: Annotated[Path, _option("The table to write.", "FILE.csv")],
+    out: Annotated[Path, option("The table to write.", "FILE.csv")],
     devices: Devices = None,
     settings: Set = None,
 ) -> None:
@@ -129,7 +104,7 @@ def predict(
     from splitsense.cli import display
 
     with display.progress_bars() as progress:
-        table = splitsense.predict(folder, data, out=out, progress=progress, **_options(context))
+        table = splitsense.predict(folder, data, out=out, progress=progress, **api_options(context))
     display.say(f"Wrote {len(table):,} predictions to {out}")
 
 
@@ -137,10 +112,10 @@ def predict(
 def compare(
     context: typer.Context,
     source: Source,
-    recipes: Annotated[str, _option("The recipes; on-device stands for each device in turn.", "A,B")],
-    repeats: Annotated[int, _option("Seeds for each recipe; by default 3.", "N")] = 3,
+    recipes: Annotated[str, option("The recipes; on-device stands for each device in turn.", "A,B")],
+    repeats: Annotated[int, option("Seeds for each recipe; by default 3.", "N")] = 3,
     each_group: Annotated[bool, typer.Option("--each-group", help="Test on each group in turn.")] = False,
-    jobs: Annotated[int | None, _option("Trials at a time; by default one a core.", "N")] = None,
+    jobs: Jobs = None,
     devices: Devices = None,
     coordinator: Coordinator = None,
     labels: Labels = None,
@@ -164,7 +139,7 @@ def compare(
             jobs=jobs,
             out=out,
             progress=progress,
-            **_options(context),
+            **api_options(context),
         )
     display.show_comparison(comparison)
 
@@ -173,6 +148,10 @@ def compare(
 def report(folder: RunFolder) -> None:
     """Write a finished run's report.html and plots anew, as for one trial of a comparison."""
     typer.echo(splitsense.load(folder).report())
+
+
+for command in (radar.simulate, radar.spectrogram, radar.reproduce):
+    app.command()(command)
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Unpack
 
 from splitsense.data.records import LeftOut, Record
-from splitsense.experiments.job import make_job, read_dataset
+from splitsense.experiments.job import make_job, read_dataset, supplied
 from splitsense.progress import Progress, silent
 from splitsense.settings.options import Options, PathName
 from splitsense.settings.schema import Experiment
@@ -40,7 +40,7 @@ def check(
     source: PathName | Sequence[Record], *, progress: Progress = silent, **options: Unpack[Options]
 ) -> Findings:
     """Read and match the data as `run` would, without training."""
-    job, dataset = read_dataset(make_job(source, options), progress)
+    job, dataset = read_dataset(supplied(make_job(source, options), progress), progress)
     labels, devices = dataset.labels, {}
     for name, store in dataset.samples.stores.items():
         lacks = [sample for sample in dataset.samples.ids if sample not in store.checksums]

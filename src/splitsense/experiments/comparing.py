@@ -1,6 +1,6 @@
 """`compare`: several recipes and seeds, each an ordinary run, in parallel."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Unpack
@@ -18,12 +18,14 @@ from splitsense.experiments.job import (
     find_samples,
     make_job,
     read_dataset,
+    supplied,
     warn_of,
 )
 from splitsense.progress import Progress, silent
-from splitsense.settings.files import names, update
+from splitsense.settings.files import update
 from splitsense.settings.options import Options, PathName
 from splitsense.settings.recipes import device_number
+from splitsense.settings.section import names
 from splitsense.storage import read_json, write_json, write_table
 
 if TYPE_CHECKING:
@@ -38,7 +40,8 @@ _last_read: dict[str, Samples] = {}
 class Trial(NamedTuple):
     job: Job
     folder: RunFolder
-    group: str | None
+    varied: Mapping[str, object]
+    """What sets it apart, besides its recipe and seed."""
 
 
 @dataclass(frozen=True)
@@ -63,15 +66,23 @@ def compare(
 
     Finished trials in `out` are kept, so the same call again does only what is missing.
     """
+    chosen = recipe_jobs(source, names(recipes) if isinstance(recipes, str) else recipes, options, progress)
+    folder = Path(out).expanduser() if out is not None else RUNS / file_name(f"{chosen[0].name}-compare")
+    table = run_trials(make_trials(chosen, repeats, each_group, folder), folder, jobs, progress)
+
+    from splitsense.report.pages import write_comparison_report
+
+    write_table(folder / "trials.csv", table)
+    write_comparison_report(folder, chosen[0].name, table)
+    return Comparison(folder.resolve(), table)
+
+
+def run_trials(trials: Sequence[Trial], folder: Path, jobs: int | None, progress: Progress) -> "pd.DataFrame":
+    """Finish every trial. Returns one row of figures for each."""
     from joblib import Parallel, cpu_count, delayed
 
-    if not 1 <= repeats <= MAX_TRIALS or (jobs is not None and jobs < 1):
-        raise InputError(
-            f"--repeats must be 1 to {MAX_TRIALS:,} and --jobs at least 1, not {repeats} and {jobs}."
-        )
-    chosen = _recipe_jobs(source, names(recipes) if isinstance(recipes, str) else recipes, options)
-    folder = Path(out).expanduser() if out is not None else RUNS / file_name(f"{chosen[0].name}-compare")
-    trials = _trials(chosen, repeats, each_group, folder)
+    if jobs is not None and jobs < 1:
+        raise InputError(f"--jobs must be at least 1, not {jobs}.")
     marker = folder / "comparison.json"
     if folder.exists() and not marker.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} exists and is not a comparison's folder. Choose another --out.")
@@ -90,16 +101,20 @@ def compare(
     finally:
         _last_read.clear()
     warn_of(list(left_out))
-    return _summarise(chosen[0].name, trials, folder)
+    return _figures(trials)
 
 
-def _recipe_jobs(source: PathName | Sequence[Record], recipes: Sequence[str], options: Options) -> list[Job]:
+def recipe_jobs(
+    source: PathName | Sequence[Record], recipes: Sequence[str], options: Options, progress: Progress
+) -> list[Job]:
     jobs: dict[str, Job] = {}
-    for recipe in recipes:
-        job = make_job(source, {**options, "recipe": recipe})
+    for wanted in [make_job(source, {**options, "recipe": recipe}) for recipe in recipes]:
+        job = supplied(wanted, progress)
         if job.experiment.recipe == "on-device":
             for number, _ in enumerate(find_samples(job).sources, 1):
-                jobs[f"ed-{number}"] = make_job(source, {**options, "recipe": f"ed-{number}"})
+                jobs[f"ed-{number}"] = replace(
+                    job, experiment=update(job.experiment, {"recipe": f"ed-{number}"})
+                )
         else:
             jobs[job.experiment.recipe] = job
     if not jobs:
@@ -107,7 +122,9 @@ def _recipe_jobs(source: PathName | Sequence[Record], recipes: Sequence[str], op
     return list(jobs.values())
 
 
-def _trials(jobs: Sequence[Job], repeats: int, each_group: bool, folder: Path) -> list[Trial]:
+def make_trials(jobs: Sequence[Job], repeats: int, each_group: bool, folder: Path) -> list[Trial]:
+    if repeats < 1:
+        raise InputError(f"--repeats must be at least 1, not {repeats}.")
     _, catalog = find_labelled_samples(jobs[0])
     groups: Sequence[str | None] = [None]
     if each_group:
@@ -126,7 +143,8 @@ def _trials(jobs: Sequence[Job], repeats: int, each_group: bool, folder: Path) -
                 values = {"seed": seed} | ({"split.test_groups": [group]} if group else {})
                 name = f"{job.experiment.recipe}-seed{seed}" + (f"-{group}" if group else "")
                 trial = replace(job, experiment=update(job.experiment, values))
-                trials.append(Trial(trial, RunFolder(folder.resolve() / "trials" / file_name(name)), group))
+                place = RunFolder(folder.resolve() / "trials" / file_name(name))
+                trials.append(Trial(trial, place, {"group": group} if group else {}))
     return trials
 
 
@@ -151,20 +169,13 @@ def _run_trial(trial: Trial, workers: int, threads: int, token: str) -> list[Lef
     return dataset.left_out
 
 
-def _summarise(name: str, trials: Sequence[Trial], folder: Path) -> Comparison:
+def _figures(trials: Sequence[Trial]) -> "pd.DataFrame":
     import pandas as pd
-
-    from splitsense.report.pages import write_comparison_report
 
     rows = []
     for trial in trials:
         metrics = read_json(trial.folder.path / "metrics.json")
         figures = {key: value for key, value in metrics.items() if key not in _NOT_IN_TABLE}
-        lead = {"recipe": metrics["recipe"], "seed": metrics["seed"]} | (
-            {"group": trial.group} if trial.group else {}
-        )
+        lead = {"recipe": metrics["recipe"], "seed": metrics["seed"], **trial.varied}
         rows.append(lead | figures | {"folder": f"trials/{trial.folder.path.name}"})
-    table = pd.json_normalize(rows)
-    write_table(folder / "trials.csv", table)
-    write_comparison_report(folder, name, table)
-    return Comparison(folder.resolve(), table)
+    return pd.json_normalize(rows)

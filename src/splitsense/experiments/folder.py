@@ -20,12 +20,31 @@ from splitsense.storage import PARTIAL, read_json, write_bytes, write_json
 FORMAT = 1
 _LOCK = ".lock"
 # The data's fingerprint stands in for the paths, and the cache changes no result.
-_FREE_TO_CHANGE = {"data.folder", "data.labels", "data.cache_mb", "split.test_ids"}
+_FREE_TO_CHANGE = {"data.folder", "data.labels", "data.cache_mb", "split.test_ids", "scene.motions"}
 
 
 def file_name(name: str) -> str:
     """A name that is safe as one part of a path, and differs for different names."""
     return "".join(c if c.isalnum() or c in "-_" else quote(c, safe="").replace(".", "%2E") for c in name)
+
+
+def holds_files(path: Path) -> bool:
+    """Whether anything is there but a lock, or a file that was being written."""
+    if not path.is_dir():
+        return path.exists()
+    return any(inner.name != _LOCK and inner.suffix != PARTIAL for inner in path.iterdir())
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / _LOCK).acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(f"{folder} is in use by another run.") from error
+    with lock:
+        yield
+    (folder / _LOCK).unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -49,10 +68,7 @@ class RunFolder:
     @property
     def foreign(self) -> bool:
         """Whether the path holds something other than a run."""
-        if not self.path.is_dir():
-            return self.path.exists()
-        contents = [path for path in self.path.iterdir() if path.name != _LOCK and path.suffix != PARTIAL]
-        return bool(contents) and not (self.path / "run.json").exists()
+        return holds_files(self.path) and not (self.path / "run.json").exists()
 
     @cached_property
     def facts(self) -> dict[str, Any]:
@@ -79,21 +95,10 @@ class RunFolder:
     def difference(self, experiment: Experiment, fingerprint: str) -> str | None:
         """What sets the run in this folder apart from the given one, if anything."""
         stored, given = values_of(self.experiment()), values_of(experiment)
-        for key, value in given.items():
-            if key not in _FREE_TO_CHANGE and stored[key] != value:
-                return f"{key} = {stored[key]!r}, not {value!r}"
+        for key in given | stored:
+            if key not in _FREE_TO_CHANGE and stored.get(key) != given.get(key):
+                return f"{key} = {stored.get(key)!r}, not {given.get(key)!r}"
         return None if self.facts["data"] == fingerprint else "other samples or labels"
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / _LOCK).acquire(timeout=0)
-        except Timeout as error:
-            raise InputError(f"{self.path} is in use by another run.") from error
-        with lock:
-            yield
-        (self.path / _LOCK).unlink(missing_ok=True)
 
     def begin(self, experiment: Experiment, fingerprint: str, label_type: str) -> None:
         facts = {"format": FORMAT, "splitsense": version("splitsense"), "torch": version("torch")}

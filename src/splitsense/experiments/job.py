@@ -1,6 +1,7 @@
 """From a source and options to an experiment and its data."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,14 +10,15 @@ from typing import TYPE_CHECKING
 
 from splitsense.data import matching
 from splitsense.data.dataset import Dataset, Lineage, divide
-from splitsense.data.demo import write_demo
 from splitsense.data.layouts import read_layout
 from splitsense.data.records import Catalog, LeftOut, Record, collect
 from splitsense.data.samples import Form
 from splitsense.errors import InputError, some, suggest
 from splitsense.experiments.folder import RunFolder
+from splitsense.experiments.simulated import TEST_IDS, SimulatedFolder
+from splitsense.experiments.sources import default_places, source_values
 from splitsense.progress import Progress
-from splitsense.settings.files import build, read_values, update, values_of
+from splitsense.settings.files import build, update, values_of
 from splitsense.settings.options import Options, PathName, option_values
 from splitsense.settings.parts import Parts
 from splitsense.settings.recipes import Values, device_number, is_on_device
@@ -46,6 +48,8 @@ class Job:
     name: str
     experiment: Experiment
     parts: Parts
+    folder: Path | None
+    """Where the samples are. A scene has none until it is `supplied`."""
     records: Sequence[Record] | None = None
     """Samples in memory, in place of a folder."""
     label_type: str = "str"
@@ -60,17 +64,13 @@ def make_job(source: PathName | Sequence[Record], options: Options) -> Job:
     else:
         path = Path(source).expanduser()
         name = path.resolve().name.removesuffix(".toml")
-        values = _source_values(path) | values
+        values = source_values(os.fspath(source), values)
         if path.is_file():
             parts.folders.append(path.resolve().parent)
-        if not values.get("data.folder"):
-            raise InputError(
-                f"{path} names no data. Set folder under [data], or pass --set data.folder=PATH."
-            )
     earlier: PathName | Run | None = values.get("start_from")
     parts.given |= getattr(getattr(earlier, "parts", None), "given", {})
     experiment = build(values := parts.adopt(values))
-    job = Job(name, experiment, parts, records)
+    job = Job(name, experiment, parts, experiment.data.folder, records)
     if experiment.start_from:
         job = _continuing(job, RunFolder(experiment.start_from), values)
     if job.experiment.model.network == "radar-cnn" and not job.experiment.data.picture_size:
@@ -78,16 +78,19 @@ def make_job(source: PathName | Sequence[Record], options: Options) -> Job:
     return job
 
 
-def _source_values(path: Path) -> Values:
-    if path.is_dir():
-        return {"data.folder": path}
-    if path.is_file() and path.suffix.lower() == ".toml":
-        return read_values(path)
-    if str(path) == "demo":
-        write_demo(RUNS / "demo-data")
-        return {"data.folder": RUNS / "demo-data"}
-    cause = "is neither a data folder nor an experiment's .toml file" if path.exists() else "does not exist"
-    raise InputError(f"{path} {cause}.")
+def supplied(job: Job, progress: Progress, jobs: int | None = None) -> Job:
+    """The job with its samples on disk: a scene is simulated, as far as it has not been."""
+    experiment = job.experiment
+    if job.records is not None or not experiment.scene.kind:
+        return job
+    for name in (*(experiment.data.devices or ()), *filter(None, [experiment.coordinator])):
+        if name not in experiment.radars:
+            raise InputError(f"The room has no device '{name}'. {suggest(name, experiment.radars)}")
+    if job.folder and SimulatedFolder(job.folder).is_complete(experiment):
+        return job
+    from splitsense.experiments.simulating import write_samples
+
+    return replace(job, folder=write_samples(experiment, job.folder, RUNS, jobs, progress).resolve())
 
 
 def _continuing(job: Job, earlier: RunFolder, values: Values) -> Job:
@@ -118,17 +121,17 @@ def trained_forms(folder: RunFolder) -> dict[str, Form]:
 def find_samples(job: Job) -> Catalog:
     """Every sample by name, for the chosen devices."""
     data = job.experiment.data
-    if job.records is not None or data.folder is None:
+    if job.records is not None or job.folder is None:
         catalog = collect("the arrays", job.records or ())
-    elif not data.folder.is_dir():
-        raise InputError(f"{data.folder} is not a folder.")
+    elif not job.folder.is_dir():
+        raise InputError(f"{job.folder} is not a folder.")
     elif data.reader:
-        catalog = collect(str(data.folder), job.parts.find("data.reader", data.reader, {})(data.folder))
+        catalog = collect(str(job.folder), job.parts.find("data.reader", data.reader, {})(job.folder))
     else:
-        catalog = read_layout(data.folder, data.pattern)
+        catalog = read_layout(job.folder, data.pattern)
         if data.pattern and job.forms and not catalog.sources:
             # The pattern came with a trained model; new data need not follow it.
-            catalog = read_layout(data.folder, None)
+            catalog = read_layout(job.folder, None)
     matching.choose_devices(catalog, data.devices)
     return catalog
 
@@ -161,18 +164,31 @@ def read_dataset(
 ) -> tuple[Job, Dataset]:
     """The divided data, and the job with every open setting decided. `samples` saves reading them again."""
     job, catalog = find_labelled_samples(job)
-    experiment, lineage = job.experiment, Lineage()
+    experiment, lineage = (
+        update(job.experiment, default_places(job.experiment, list(catalog.sources))),
+        Lineage(),
+    )
     if earlier := experiment.start_from:
         table = read_table(earlier / "samples.csv")
         # Rows of arrays have no identity to recognise them by.
         parts = dict(zip(table["id"], table["part"], strict=True)) if job.records is None else {}
         lineage = Lineage(read_json(earlier / "metrics.json")["classes"] or (), parts)
     samples = samples or matching.open_samples(catalog, experiment.data, job.forms, progress)
-    dataset = divide(samples, experiment, lineage)
+    dataset = divide(samples, _with_own_test_list(experiment, job.folder), lineage)
+    if job.folder and experiment.scene.kind:
+        dataset.notes += SimulatedFolder(job.folder).facts["notes"]
     if absent := [name for name in job.forms if name not in samples.stores]:
         dataset.notes.append(f"The new data lacks {some(absent)}; their weights are kept as they were.")
     chosen = sized(experiment, dataset.sizes["train"], dataset.labels.task)
     return replace(job, experiment=update(experiment, chosen)), dataset
+
+
+def _with_own_test_list(experiment: Experiment, folder: Path | None) -> Experiment:
+    """A simulation from recorded motion keeps whole clips for the test."""
+    split = experiment.split
+    if not (folder and experiment.scene.motions and split.test) or split.test_ids or split.test_groups:
+        return experiment
+    return update(experiment, {"split.test_ids": folder / TEST_IDS})
 
 
 def warn_of(left_out: Sequence[LeftOut], notes: Sequence[str] = ()) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 
@@ -9,6 +10,7 @@ from splitsense.data.store import SampleStore
 from splitsense.errors import InputError
 from splitsense.experiments.folder import RunFolder
 from splitsense.experiments.job import Job
+from splitsense.experiments.placing import isac_link
 from splitsense.learning.checkpoints import Shelf, read_state
 from splitsense.learning.coordinator import Coordinator, stored_model
 from splitsense.learning.device import Device
@@ -16,6 +18,7 @@ from splitsense.learning.objective import Objective
 from splitsense.learning.session import Roster, Session
 from splitsense.learning.switchboard import Switchboard
 from splitsense.links.memory import MemoryLink
+from splitsense.settings.parts import Factory
 from splitsense.settings.schema import Experiment
 
 MOST_THREADS = 8
@@ -70,7 +73,8 @@ def assemble(
         devices[name] = Device(store, job.parts, accelerator, Shelf(*folder.party(name)), weights)
     remote = {name: device.handle for name, device in devices.items()}
     own = {name: remote.pop(name) for name in devices if name == experiment.coordinator}
-    link = job.parts.find("link.kind", experiment.link.kind, {"memory": MemoryLink})(remote, experiment.link)
+    links: dict[str, Factory] = {"memory": MemoryLink, "isac": partial(isac_link, experiment)}
+    link = job.parts.find("link.kind", experiment.link.kind, links)(remote, experiment.link)
     switchboard = Switchboard(link, list(devices), own, experiment.seed)
     session = Session(experiment, roster, objective, switchboard, job.parts, accelerator, known)
     return Coordinator(session, Shelf(*folder.party()), state), devices

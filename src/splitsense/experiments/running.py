@@ -1,11 +1,11 @@
-"""`run` and `fit`: train, test, and write a run folder."""
+"""`run` and `fit`, which train, test and write a run folder; and `simulate`, which only makes the data."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,8 @@ from splitsense.data.dataset import Dataset
 from splitsense.data.records import Record, array_records
 from splitsense.errors import InputError
 from splitsense.experiments.folder import RunFolder, file_name
-from splitsense.experiments.job import RUNS, Job, make_job, read_dataset, warn_of
+from splitsense.experiments.job import RUNS, Job, make_job, read_dataset, supplied, warn_of
+from splitsense.experiments.simulated import SimulatedFolder
 from splitsense.experiments.trained import Run
 from splitsense.progress import Progress, silent
 from splitsense.settings.options import Options, PathName
@@ -62,13 +63,35 @@ def fit(
     return replace(_run(job, scratch.name, False, progress, report=False), scratch=scratch)
 
 
+def simulate(
+    source: PathName,
+    out: PathName,
+    *,
+    samples: int | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    progress: Progress = silent,
+) -> Path:
+    """Write a scene's samples as a data folder. The same call resumes; one with more `samples` adds them."""
+    given = {
+        key: value for key, value in (("scene.samples", samples), ("scene.seed", seed)) if value is not None
+    }
+    job = make_job(source, {"settings": {**(settings or {}), **given}})
+    if not job.experiment.scene.kind:
+        raise InputError(f"{source} describes no scene. Use radar-room, or set kind under [scene].")
+    supplied(replace(job, folder=(folder := Path(out).expanduser())), progress, jobs)
+    warn_of([], SimulatedFolder(folder).facts["notes"])
+    return folder.resolve()
+
+
 def _run(job: Job, out: PathName | None, overwrite: bool, progress: Progress, report: bool) -> Run:
     target = RunFolder(Path(out).expanduser()) if out is not None else None
     if target:
         target.require_free(overwrite)
         if target.path.resolve() == job.experiment.start_from:
             raise InputError(f"{target.path} is the run to continue from. Choose another --out.")
-    job, dataset = read_dataset(job, progress)
+    job, dataset = read_dataset(supplied(job, progress), progress)
     warn_of(dataset.left_out, dataset.notes)
 
     from splitsense.experiments.training import train, with_threads

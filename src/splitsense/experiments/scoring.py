@@ -78,7 +78,7 @@ def _by_class(truth: list[str], predicted: list[str]) -> dict[str, Any]:
 
 def costs(coordinator: Coordinator, dataset: Dataset) -> dict[str, Any]:
     session, ledger, size = coordinator.session, coordinator.switchboard.ledger, coordinator.scheme.size
-    trust = coordinator.scheme.trust()
+    trust, channel = coordinator.scheme.trust(), session.switchboard.link.channel(coordinator.journal.step)
     devices = {}
     for name, account in ledger.devices.items():
         ready = session.ready[name]
@@ -96,6 +96,7 @@ def costs(coordinator: Coordinator, dataset: Dataset) -> dict[str, Any]:
             "downlink_seconds": account.downlink.seconds,
             "silent_steps": account.silent_steps,
             "trust": trust.get(name),
+            "snr_db": channel.get(name, {}).get("snr_db"),
         }
     return {
         "train_seconds": coordinator.journal.seconds,

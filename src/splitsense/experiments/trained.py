@@ -117,7 +117,8 @@ class Run:
         experiment = update(self.experiment, values | parts.adopt(option_values(options)))
         if records is None:
             experiment = update(experiment, {"data.folder": data})
-        return Job("", experiment, parts, records, forms=trained_forms(RunFolder(self.folder))), ids
+        forms = trained_forms(RunFolder(self.folder))
+        return Job("", experiment, parts, experiment.data.folder, records, forms=forms), ids
 
     def _answer(self, job: Job, samples: matching.Samples) -> "pd.DataFrame":
         from splitsense.experiments.parties import assemble, torch_settings

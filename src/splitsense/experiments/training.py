@@ -9,9 +9,10 @@ from splitsense.data.dataset import Dataset
 from splitsense.data.records import LeftOut
 from splitsense.errors import InputError
 from splitsense.experiments import scoring
-from splitsense.experiments.folder import FORMAT, RunFolder
+from splitsense.experiments.folder import FORMAT, RunFolder, locked
 from splitsense.experiments.job import Job
 from splitsense.experiments.parties import assemble, default_threads, torch_settings
+from splitsense.experiments.simulated import EXAMPLES
 from splitsense.learning.checkpoints import read_state
 from splitsense.learning.coordinator import Coordinator, stored_model
 from splitsense.learning.device import Device
@@ -23,6 +24,7 @@ from splitsense.settings.files import update
 from splitsense.storage import write_bytes, write_json, write_table
 
 log = logging.getLogger("splitsense")
+SILENCE_WORTH_A_NOTE = 0.05
 
 
 def with_threads(job: Job, folder: RunFolder, default: int | None = None) -> Job:
@@ -53,7 +55,7 @@ def train(job: Job, dataset: Dataset, folder: RunFolder, progress: Progress, rep
     callback = job.parts.find("training.callback", name, {}) if name else None
     with torch_settings(experiment):
         coordinator, _ = prepare(job, dataset, folder)
-        with folder.locked():
+        with locked(folder.path):
             folder.require_free(overwrite=False)
             if not folder.interrupted:
                 folder.drop_checkpoints()
@@ -83,6 +85,14 @@ def _conclude(job: Job, dataset: Dataset, folder: RunFolder, coordinator: Coordi
             f"No device was heard for {figures['unanswered']} test samples; they got the baseline's answer."
         )
         log.warning(notes[-1])
+    for name, account in coordinator.switchboard.ledger.devices.items():
+        if account.silent_steps > SILENCE_WORTH_A_NOTE * coordinator.journal.step:
+            notes.append(
+                f"{name} was not heard in {account.silent_steps:,} of {coordinator.journal.step:,} steps."
+            )
+            log.warning(notes[-1])
+    if job.folder and experiment.scene.kind and (job.folder / EXAMPLES).exists():
+        write_bytes(folder.path / EXAMPLES, (job.folder / EXAMPLES).read_bytes())
     metrics = {
         "format": FORMAT,
         "name": job.name,
@@ -90,6 +100,7 @@ def _conclude(job: Job, dataset: Dataset, folder: RunFolder, coordinator: Coordi
         "seed": experiment.seed,
         "task": dataset.labels.task,
         "steps": coordinator.journal.step,
+        "batch_size": experiment.training.batch_size,
         **{f"{part}_samples": size for part, size in dataset.sizes.items()},
         **figures,
         **scoring.costs(coordinator, dataset),

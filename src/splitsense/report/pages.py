@@ -3,18 +3,20 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import matplotlib
+import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from splitsense.report import plots, wording
-from splitsense.storage import read_table, write_bytes
+from splitsense.report import plots, radar_plots, wording
+from splitsense.storage import read_table, write_bytes, writing
 
 MOST_PLOTTED_CLASSES = 500
 MOST_LEFT_OUT_SHOWN = 100
@@ -40,11 +42,11 @@ def write_run_report(folder: Path, metrics: Mapping[str, Any]) -> Path:
     tested = dict.fromkeys(classes, 0)
     for true, _, count in metrics["confusion"] or ():
         tested[true] += count
-    return _write_page(
+    return write_page(
         folder,
         "run.html",
         task,
-        drawings,
+        drawings | scene_drawings(folder),
         m=metrics,
         tested=tested,
         left_out=read_table(folder / "left-out.csv").head(MOST_LEFT_OUT_SHOWN).to_dict("records"),
@@ -52,12 +54,24 @@ def write_run_report(folder: Path, metrics: Mapping[str, Any]) -> Path:
     )
 
 
-def write_comparison_report(folder: Path, name: str, trials: pd.DataFrame) -> Path:
-    task = trials["task"].iloc[0]
-    histories = {
+def scene_drawings(folder: Path) -> dict[str, Callable[[], Figure]]:
+    """The room and its example spectrograms, if the folder's samples were simulated."""
+    if not (path := folder / "scene.npz").exists():
+        return {}
+    with np.load(path) as file:
+        scene = dict(file)
+    return {"room": partial(radar_plots.room, scene), "spectrograms": partial(radar_plots.examples, scene)}
+
+
+def histories_of(folder: Path, trials: pd.DataFrame) -> dict[str, list[pd.DataFrame]]:
+    return {
         str(recipe): [pd.read_csv(folder / trial / "history.csv") for trial in runs["folder"]]
         for recipe, runs in trials.groupby("recipe", sort=False)
     }
+
+
+def write_comparison_report(folder: Path, name: str, trials: pd.DataFrame) -> Path:
+    task, histories = trials["task"].iloc[0], histories_of(folder, trials)
     drawings: dict[str, Callable[[], Figure]] = {
         "box-test": partial(
             plots.boxes, trials, wording.metric_of(task), f"test {wording.metric_name(task)}"
@@ -68,7 +82,7 @@ def write_comparison_report(folder: Path, name: str, trials: pd.DataFrame) -> Pa
         drawings["box-airtime"] = partial(plots.boxes, trials, "airtime_seconds", "airtime of training (s)")
         drawings["curve-airtime"] = partial(plots.curves, histories, task, "airtime_seconds")
     header, rows = wording.comparison_table(trials)
-    return _write_page(
+    return write_page(
         folder,
         "comparison.html",
         task,
@@ -80,7 +94,7 @@ def write_comparison_report(folder: Path, name: str, trials: pd.DataFrame) -> Pa
     )
 
 
-def _write_page(
+def write_page(
     folder: Path, template: str, task: str, drawings: Mapping[str, Callable[[], Figure]], **values: object
 ) -> Path:
     pages = Environment(
@@ -105,11 +119,22 @@ def _write_page(
     return folder / "report.html"
 
 
-def _render(draw: Callable[[], Figure], pdf: Path) -> str:
-    """Write the plot as PDF, and return it as an address that holds its SVG."""
+@contextmanager
+def _style() -> Iterator[None]:
     with matplotlib.rc_context(plots.STYLE), warnings.catch_warnings():
         # On the page the browser sets the text, in any script.
         warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def write_picture(path: Path, draw: Callable[[], Figure]) -> None:
+    with _style(), writing(path) as file:
+        draw().savefig(file, format="png", dpi=130)
+
+
+def _render(draw: Callable[[], Figure], pdf: Path) -> str:
+    """Write the plot as PDF, and return it as an address that holds its SVG."""
+    with _style():
         figure = draw()
         figure.savefig(document := io.BytesIO(), format="pdf", dpi=200, metadata={"CreationDate": None})
         figure.set_layout_engine("none")

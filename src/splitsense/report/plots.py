@@ -31,17 +31,17 @@ MOST_NAMED_CLASSES = 60
 MOST_ANNOTATED_CLASSES = 20
 
 
-def _canvas(width: float = 4.8, height: float = 3.2) -> tuple[Figure, Axes]:
+def canvas(width: float = 4.8, height: float = 3.2) -> tuple[Figure, Axes]:
     figure = Figure((width, height), layout="constrained")
     return figure, figure.add_subplot()
 
 
-def _short(name: str) -> str:
+def short(name: str) -> str:
     name = "".join(c if c.isprintable() else " " for c in name)
     return name if len(name) <= 24 else f"{name[:23]}…"
 
 
-def _logarithmic(axes: Axes, along: str) -> None:
+def logarithmic(axes: Axes, along: str) -> None:
     # The default tick labels of a logarithmic axis are formulas, which STYLE turns off.
     axes.set(**{f"{along}scale": "log"})
     axis = axes.xaxis if along == "x" else axes.yaxis
@@ -52,9 +52,11 @@ def _logarithmic(axes: Axes, along: str) -> None:
     )
 
 
-def curves(histories: Mapping[str, Sequence[pd.DataFrame]], task: str, against: str) -> Figure:
+def curves(
+    histories: Mapping[str, Sequence[pd.DataFrame]], task: str, against: str, published: float | None = None
+) -> Figure:
     """Validation figures as training goes: each recipe's mean over its runs, and their range."""
-    figure, axes = _canvas(5.6 if len(histories) > 1 else 4.8)
+    figure, axes = canvas(5.6 if len(histories) > 1 else 4.8)
     column = f"validation_{metric_of(task)}"
     label = f"validation {metric_name(task)}"
     if all(run[column].isna().all() for runs in histories.values() for run in runs):
@@ -69,10 +71,12 @@ def curves(histories: Mapping[str, Sequence[pd.DataFrame]], task: str, against: 
         if len(runs) > 1:
             axes.fill_between(x, values.min(), values.max(), color=colour, alpha=0.15, linewidth=0)
     axes.set(xlabel=AXES[against], ylabel=label)
+    if published and column != "loss":
+        axes.axhline(published, color=GREY, linestyle="--", linewidth=0.8, label="published")
     if len(histories) > 1 and axes.lines:
         figure.legend(loc="outside right upper")
         if against != "step":
-            _logarithmic(axes, "x")
+            logarithmic(axes, "x")
     else:
         axes.set_xlim(left=0)
     if against == "step":
@@ -93,11 +97,11 @@ def confusion(classes: Sequence[str], counts: Sequence[Sequence[Any]], recall: M
         matrix[position[true], position[predicted]] = count
     shares = matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
     side = float(np.clip(2.4 + 0.3 * len(classes), 3.8, 10))
-    figure, axes = _canvas(side + 1, side)
+    figure, axes = canvas(side + 1, side)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
     axes.set(xlabel="predicted", ylabel="true")
     if len(classes) <= MOST_NAMED_CLASSES:
-        names, ticks = [_short(name) for name in classes], range(len(classes))
+        names, ticks = [short(name) for name in classes], range(len(classes))
         slanted = sum(map(len, names)) > 7 * side
         axes.set_xticks(
             ticks, names, rotation=45 * slanted, ha="right" if slanted else "center", rotation_mode="anchor"
@@ -114,7 +118,7 @@ def confusion(classes: Sequence[str], counts: Sequence[Sequence[Any]], recall: M
 
 
 def agreement(truth: "pd.Series[float]", predicted: "pd.Series[float]") -> Figure:
-    figure, axes = _canvas(4.8, 4.2)
+    figure, axes = canvas(4.8, 4.2)
     axes.scatter(truth, predicted, s=10, color=BLUE, alpha=0.5, linewidths=0, rasterized=len(truth) > 2000)
     axes.axline((truth.mean(), truth.mean()), slope=1, color=GREY, linewidth=0.8)
     axes.set(xlabel="true value", ylabel="predicted value")
@@ -125,12 +129,12 @@ def agreement(truth: "pd.Series[float]", predicted: "pd.Series[float]") -> Figur
 def contributions(metrics: Mapping[str, Any]) -> Figure:
     """The test figure with each device alone and with it silent, beside that with all."""
     task, names = metrics["task"], list(metrics["devices"])
-    figure, axes = _canvas(4.8, max(3.2, 1.4 + 0.22 * len(names)))
+    figure, axes = canvas(4.8, max(3.2, 1.4 + 0.22 * len(names)))
     axes.axvline(metrics[metric_of(task)], color=GREY, linestyle="--", linewidth=1, label="all devices")
     for key, label, marker, colour in (("alone", "alone", "o", ORANGE), ("without", "without it", "D", BLUE)):
         values = np.array([metrics[key][name] for name in names], float)
         axes.plot(values, range(len(names)), marker, color=colour, label=label)
-    axes.set_yticks(range(len(names)), [_short(name) for name in names])
+    axes.set_yticks(range(len(names)), [short(name) for name in names])
     axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"test {metric_name(task)}")
     if task == "classification":
         axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -139,14 +143,14 @@ def contributions(metrics: Mapping[str, Any]) -> Figure:
     return figure
 
 
-def boxes(trials: pd.DataFrame, column: str, label: str) -> Figure:
+def boxes(trials: pd.DataFrame, column: str, label: str, published: float | None = None) -> Figure:
     """Median, quartiles and range for each recipe, with every run as a dot."""
     runs = {
         str(recipe): found[column].astype(float) for recipe, found in trials.groupby("recipe", sort=False)
     }
     costs = column.endswith("seconds")
     runs = {recipe: values for recipe, values in runs.items() if values.any() or not costs}
-    figure, axes = _canvas(5.6, max(2.2, 0.9 + 0.34 * len(runs)))
+    figure, axes = canvas(5.6, max(2.2, 0.9 + 0.34 * len(runs)))
     axes.boxplot(
         list(runs.values()),
         tick_labels=list(runs),
@@ -157,10 +161,15 @@ def boxes(trials: pd.DataFrame, column: str, label: str) -> Figure:
     )
     for row, values in enumerate(runs.values(), 1):
         axes.plot(values, [row] * len(values), "o", color=BLUE, markersize=3, alpha=0.7)
+    if published:
+        line = axes.axvline(
+            published, color=GREY, linestyle="--", linewidth=0.8, label="published for vfl-a-ewa"
+        )
+        figure.legend(handles=[line], loc="outside upper right")
     axes.invert_yaxis()
     axes.set_xlabel(label)
     if costs:
-        _logarithmic(axes, "x")
+        logarithmic(axes, "x")
     elif column == "accuracy":
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="x")

@@ -1,0 +1,1 @@
+"""Raw radar captures, read a few frames at a time."""

@@ -1,0 +1,56 @@
+"""From an experiment's room and radars to the ISAC link between them."""
+
+import itertools
+from collections.abc import Mapping
+
+from splitsense.errors import InputError, some
+from splitsense.links.isac import IsacLink
+from splitsense.protocol.link import Endpoint
+from splitsense.radio.channel import trace
+from splitsense.radio.modem import Path, waveform_samples
+from splitsense.seeds import generator
+from splitsense.settings.radar import Radar
+from splitsense.settings.schema import Experiment, LinkSettings
+
+MAX_WAVEFORM_SAMPLES = 8192
+
+
+def isac_link(experiment: Experiment, endpoints: Mapping[str, Endpoint], settings: LinkSettings) -> IsacLink:
+    scene, radars = experiment.scene, experiment.placed()
+    if unplaced := [name for name in (*endpoints, experiment.coordinator) if name and name not in radars]:
+        raise InputError(
+            f"The ISAC link needs to know where {some(unplaced)} stand: set radars.{unplaced[0]}.position."
+        )
+    ceiling = (scene.room_m[0] / 2, 0.0, scene.room_m[2])
+    hub = radars.get(experiment.coordinator or "") or Radar(
+        **experiment.radar.model_dump(), position=settings.position or ceiling
+    )
+    _require_apart({name: radars[name] for name in endpoints}, settings)
+
+    def path(name: str, sender: Radar, receiver: Radar) -> Path:
+        # The walls are the same both ways.
+        rng = generator(scene.room_seed, "channel", name)
+        rays = trace(radars[name].position, hub.position, scene.bounds, sender.wavelength_m, rng)
+        power_dbm = sender.power_dbm if settings.power_dbm is None else settings.power_dbm
+        return Path(rays, sender, power_dbm + 2 * settings.gain_db, receiver.noise_dbm_per_hz)
+
+    uplinks = {name: path(name, radars[name], hub) for name in endpoints}
+    return IsacLink(endpoints, settings, uplinks, {name: path(name, hub, radars[name]) for name in endpoints})
+
+
+def _require_apart(radars: Mapping[str, Radar], settings: LinkSettings) -> None:
+    by_carrier = sorted(radars.items(), key=lambda item: item[1].carrier_hz)
+    for (lower, below), (upper, above) in itertools.pairwise(by_carrier):
+        if above.carrier_hz < (end_hz := below.carrier_hz + below.sweep_hz) - 1:
+            raise InputError(
+                f"The ISAC link needs a sub-channel for each radar, but {upper} starts at "
+                f"{above.carrier_hz:.10g} Hz and {lower} sweeps up to {end_hz:.10g} Hz. Move a carrier, or "
+                "set link.kind = 'memory'."
+            )
+    if settings.level == "waveform" and radars:
+        samples = waveform_samples(list(radars.values()))
+        if samples > MAX_WAVEFORM_SAMPLES or len({radar.chirp_s for radar in radars.values()}) > 1:
+            raise InputError(
+                f"link.level = 'waveform' needs chirps of one length and at most {MAX_WAVEFORM_SAMPLES:,} "
+                f"samples a chirp across all sub-channels; these need {samples:,}."
+            )

@@ -1,0 +1,76 @@
+"""A simulated data folder: what it records about itself."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from splitsense.errors import InputError
+from splitsense.experiments.folder import holds_files
+from splitsense.settings.files import flatten
+from splitsense.settings.recipes import Values
+from splitsense.settings.scene import Room
+from splitsense.storage import read_json, write_json
+
+FORMAT = 1
+PHYSICS = 1
+"""Rises when the same settings would give other samples, so that old and new ones are never mixed."""
+FACTS, EXAMPLES, TEST_IDS = "simulation.json", "scene.npz", "test-ids.txt"
+
+
+def room_values(room: Room) -> Values:
+    return flatten(room.model_dump(mode="json", include=set(Room.model_fields)))
+
+
+def folder_name(room: Room, motions: str) -> str:
+    """Differs for rooms whose samples do."""
+    identity = json.dumps([PHYSICS, room_values(room) | {"scene.motions": motions}], sort_keys=True)
+    return f"{room.scene.kind}-data-{sha256(identity.encode()).hexdigest()[:8]}"
+
+
+@dataclass(frozen=True)
+class SimulatedFolder:
+    path: Path
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        """Empty for a folder that no simulation has begun."""
+        facts = read_json(self.path / FACTS) if (self.path / FACTS).is_file() else {}
+        if facts.get("format", 0) > FORMAT:
+            raise InputError(f"{self.path} was simulated by a newer splitsense. Upgrade to open it.")
+        return facts
+
+    @property
+    def values(self) -> Values:
+        return dict(self.facts.get("settings", {}))
+
+    def is_complete(self, room: Room) -> bool:
+        """Whether all of this room's samples are here. Another room's samples are an error."""
+        if not self.facts:
+            if holds_files(self.path):
+                raise InputError(f"{self.path} exists and is not a simulation's folder. Choose another.")
+            return False
+        stored, given = self.values, room_values(room)
+        for key in sorted((stored.keys() | given.keys()) - {"scene.motions"}):
+            # More samples can be added, since each depends on its own number alone.
+            if stored.get(key) != given.get(key) and not (
+                key == "scene.samples" and stored[key] < given[key]
+            ):
+                raise InputError(
+                    f"{self.path} was simulated with {key} = {stored.get(key)!r}, not {given.get(key)!r}. "
+                    "Simulate into another folder."
+                )
+        return bool(self.facts["finished"]) and stored["scene.samples"] == given["scene.samples"]
+
+    def require_same_source(self, motions: str) -> None:
+        if self.facts and (self.facts["physics"], self.facts["motions"]) != (PHYSICS, motions):
+            cause = "other motion files" if self.facts["motions"] != motions else "another version's physics"
+            raise InputError(f"{self.path} was simulated with {cause}. Simulate into another folder.")
+
+    def record(self, room: Room, motions: str, notes: list[str], finished: bool) -> None:
+        versions = {"format": FORMAT, "physics": PHYSICS, "splitsense": version("splitsense")}
+        state = {"finished": finished, "notes": notes, "motions": motions, "settings": room_values(room)}
+        write_json(self.path / FACTS, versions | state)

@@ -1,0 +1,57 @@
+"""What a SOURCE stands for: a data folder, an experiment file, or a bundled experiment."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from splitsense.errors import InputError, suggest
+from splitsense.experiments.simulated import SimulatedFolder
+from splitsense.settings.files import flatten, read_values
+from splitsense.settings.recipes import Values
+from splitsense.settings.scene import PAPER_POSITIONS, PAPER_TABLES
+from splitsense.settings.schema import Experiment
+from splitsense.settings.section import names
+
+BUNDLED: dict[str, Values] = {"radar-room": {"scene.kind": "radar-room", "link.kind": "isac"}}
+
+
+def source_values(source: str, options: Values) -> Values:
+    """The source's settings with the options applied. `./radar-room` names a folder, not the experiment."""
+    path = Path(source).expanduser()
+    if source in BUNDLED:
+        values = BUNDLED[source] | {"coordinator": _last_radar(options.get("data.devices"))}
+    elif path.is_dir():
+        values = {"data.folder": path}
+    elif path.is_file() and path.suffix.lower() == ".toml":
+        values = read_values(path)
+    elif path.exists():
+        raise InputError(f"{path} is neither a data folder nor an experiment's .toml file.")
+    else:
+        hint = suggest(source, BUNDLED)
+        raise InputError(f"{path} does not exist." + (f" {hint}" if hint.endswith("?") else ""))
+
+    folder = (values | options).get("data.folder")
+    if folder and (simulated := SimulatedFolder(Path(folder).expanduser()).values):
+        return simulated | values | options
+    if (values | options).get("scene.kind"):
+        # A file's own radars or people replace the paper's. Options change them, or add to them.
+        described = {key.partition(".")[0] for key in values}
+        values = (
+            flatten({name: table for name, table in PAPER_TABLES.items() if name not in described}) | values
+        )
+    elif not folder:
+        raise InputError(f"{path} names no data. Set folder under [data], or kind under [scene].")
+    return values | options
+
+
+def _last_radar(devices: str | Sequence[str] | None) -> str:
+    """The paper's third radar coordinates, or else the last of those that are used."""
+    *_, third = PAPER_TABLES["radars"]
+    used = sorted(names(devices) if isinstance(devices, str) else devices or ())
+    return used[-1] if used and third not in used else third
+
+
+def default_places(experiment: Experiment, devices: Sequence[str]) -> Values:
+    """Where the ISAC link is used and no radars are described, the devices stand as the paper's do."""
+    if experiment.link.kind != "isac" or experiment.radars or len(devices) > len(PAPER_POSITIONS):
+        return {}
+    return {"radars": {name: {"position": at} for name, at in zip(devices, PAPER_POSITIONS, strict=False)}}

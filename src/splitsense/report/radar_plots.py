@@ -1,0 +1,107 @@
+"""Plots of the radar room, of spectrograms, and of the link against its power."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import PercentFormatter
+from numpy.typing import NDArray
+
+from splitsense.report.plots import BLUE, GREY, canvas, logarithmic, short
+
+Array = NDArray[Any]
+VELOCITY = "velocity towards the radar (m/s)"
+MOST_COLUMNS = 2000
+
+
+def room(scene: Mapping[str, Array]) -> Figure:
+    """From above: the radars, where people start, and the paths of the example samples."""
+    (length, width, _), (along, across) = scene["room_m"], scene["area_m"]
+    figure, axes = canvas(6.4, 3.6)
+    axes.add_patch(Rectangle((0, -width / 2), length, width, fill=False, linewidth=1.5))
+    corner = ((length - along) / 2, -across / 2)
+    axes.add_patch(Rectangle(corner, along, across, color="#eef2f7", zorder=0, label="starting area"))
+    for name, (x, y, z) in zip(scene["radars"], scene["positions_m"], strict=True):
+        axes.plot(x, y, "^", color="black", markersize=9, clip_on=False)
+        left, low = x < length / 2, y <= 0
+        axes.annotate(
+            f"{short(name)}, {z:g} m up",
+            (x, y),
+            (7 if left else -7, 7 if low else -7),
+            textcoords="offset points",
+            ha="left" if left else "right",
+            va="bottom" if low else "top",
+        )
+    for index, name in enumerate(scene["classes"]):
+        axes.plot(*scene[f"path_m/{index}"].T, marker="o", markevery=[0], markersize=4, label=short(name))
+    axes.set(xlabel="x (m)", ylabel="y (m)", aspect="equal")
+    axes.margins(0.04)
+    figure.legend(loc="outside right upper")
+    return figure
+
+
+def _show(axes: Axes, power_db: Array, velocity_mps: Array, time_s: Array, range_db: float) -> AxesImage:
+    half_s = np.ptp(time_s) / (len(time_s) - 1) / 2 if len(time_s) > 1 else time_s[0]
+    half_mps = (velocity_mps[1] - velocity_mps[0]) / 2
+    extent = (
+        time_s[0] - half_s,
+        time_s[-1] + half_s,
+        velocity_mps[0] - half_mps,
+        velocity_mps[-1] + half_mps,
+    )
+    # A picture has fewer columns than a long capture; each shows the strongest of those it stands for.
+    firsts = np.linspace(0, len(time_s), min(len(time_s), MOST_COLUMNS), endpoint=False).astype(int)
+    shown = np.maximum.reduceat(power_db, firsts, axis=1).astype(np.float32)
+    shown -= shown.max()
+    return axes.imshow(shown, origin="lower", aspect="auto", extent=extent, vmin=-range_db, vmax=0)
+
+
+def spectrogram(power_db: Array, velocity_mps: Array, time_s: Array, range_db: float) -> Figure:
+    figure, axes = canvas(8, 4)
+    image = _show(axes, power_db, velocity_mps, time_s, range_db or float(np.ptp(power_db)))
+    axes.set(xlabel="time (s)", ylabel=VELOCITY)
+    figure.colorbar(image, label="power (dB below the strongest)")
+    return figure
+
+
+def examples(scene: Mapping[str, Array]) -> Figure:
+    """One sample of each class, as each radar sees it."""
+    radars = [name for row, name in enumerate(scene["radars"]) if f"time_s/{row}" in scene]
+    columns = len(scene["classes"])
+    figure = Figure((max(4.5, 1.6 + 1.7 * columns), max(2.8, 0.8 + 1.6 * len(radars))), layout="constrained")
+    grid = figure.subplots(len(radars), columns, sharex=True, sharey="row", squeeze=False)
+    range_db = float(scene["range_db"]) or float(np.ptp(scene["power_db/0/0"]))
+    for (row, column), axes in np.ndenumerate(grid):
+        axis_values = scene[f"velocity_mps/{row}"], scene[f"time_s/{row}"]
+        image = _show(axes, scene[f"power_db/{row}/{column}"], *axis_values, range_db)
+        axes.set_title(short(str(scene["classes"][column])) if row == 0 else "", fontsize="medium")
+        axes.set_ylabel(short(str(radars[row])) if column == 0 else "")
+    figure.supxlabel("time (s)", fontsize="medium")
+    figure.supylabel(VELOCITY, fontsize="medium")
+    figure.colorbar(image, ax=grid, label="power (dB below the strongest)", fraction=0.04, pad=0.02)
+    return figure
+
+
+def against_power(sweep: pd.DataFrame, usual: pd.DataFrame, column: str) -> Figure:
+    """Each recipe's figure at each power, and as a dashed line its figure at the radars' own power."""
+    figure, axes = canvas()
+    for index, (recipe, runs) in enumerate(sweep.groupby("recipe", sort=False)):
+        colour = f"C{index}" if index else BLUE
+        axes.plot(runs["power_dbm"], runs[column], "o-", color=colour, markersize=4, label=str(recipe))
+        own = usual[(usual["recipe"] == recipe) & (usual["seed"] == runs["seed"].iloc[0])]
+        axes.axhline(own[column].iloc[0], color=colour, linestyle="--", linewidth=0.8)
+    axes.plot([], [], color=GREY, linestyle="--", linewidth=0.8, label="at full power")
+    axes.set(xlabel="transmit power of the link (dBm)", ylabel="test accuracy")
+    if column == "accuracy":
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    elif sweep[column].all():
+        axes.set_ylabel("airtime of training (s)")
+        logarithmic(axes, "y")
+    axes.grid()
+    figure.legend(loc="outside upper center", ncols=3)
+    return figure
