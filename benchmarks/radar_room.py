@@ -28,33 +28,33 @@ def stage(settings):
     return Stage.of(make_job("radar-room", {"settings": settings}).experiment)
 
 
+def directly(sensor, targets, rng):
+    chirps = direct.echo(sensor.radar, *targets) + sensor.clutter
+    return direct.declutter(chirps + direct.noise(sensor.radar, chirps.shape, rng))
+
+
+def our_way(sensor, targets, rng):
+    symbols = modem.modulate(rng.integers(256, size=sensor.pulses // 4, dtype=np.uint8))
+    chirps = echoes.receive(sensor.radar, *targets, sensor.clutter, symbols, rng)
+    return without_strongest_component(echoes.remove_modulation(chirps, symbols))
+
+
 def view(scratch):
-    """Echo, noise and SVD filter of one view, on one thread, taking turns with the direct way."""
+    """Echo, noise and SVD filter of one view, on one thread. The two ways take turns at a few walkers."""
     rng = np.random.default_rng(0)
-    for name, settings, turns in (
-        ("10 MHz", {}, 30),
-        ("4 GHz", WIDE, 10),
-        ("every chirp", {"radar.every_chirp": True}, 3),
-    ):
-        room, seconds = stage(settings), {"direct": [], "ours": []}
+    cases = ("10 MHz", {}, 10), ("4 GHz", WIDE, 5), ("every chirp", {"radar.every_chirp": True}, 1)
+    for name, settings, count in cases:
+        room, seconds = stage(settings), {directly: [], our_way: []}
         sensor = room.radars["radar_1"]
-        symbols = modem.modulate(rng.integers(256, size=sensor.pulses // 4, dtype=np.uint8))
+        walkers = [sensor.at_pulses(room.watch("adult-walking", k)[1]["radar_1"]) for k in range(count)]
         with threadpool_limits(1):
-            for number in range(turns):
-                targets = sensor.at_pulses(room.watch("adult-walking", number)[1]["radar_1"])
+            for way in [*seconds] * 3:
                 started = time.perf_counter()
-                chirps = direct.echo(sensor.radar, *targets) + sensor.clutter
-                direct.declutter(chirps + direct.noise(sensor.radar, chirps.shape, rng))
-                between = time.perf_counter()
-                chirps = echoes.receive(sensor.radar, *targets, sensor.clutter, symbols, rng)
-                without_strongest_component(echoes.remove_modulation(chirps, symbols))
-                seconds["direct"].append(between - started)
-                seconds["ours"].append(time.perf_counter() - between)
+                for targets in walkers:
+                    way(sensor, targets, rng)
+                seconds[way].append((time.perf_counter() - started) / count)
         slow, fast = (1000 * median(times) for times in seconds.values())
-        print(
-            f"{name}, {chirps.shape[1]} × {len(chirps):,}: "
-            f"direct {slow:.0f} ms, ours {fast:.2f} ms, {slow / fast:.1f} times"
-        )
+        print(f"{name}: direct {slow:.0f} ms, ours {fast:.2f} ms, {slow / fast:.1f} times")
 
 
 def declutter(scratch, walkers=50):
@@ -66,7 +66,7 @@ def declutter(scratch, walkers=50):
                 for name, targets in room.watch("adult-walking", number)[1].items():
                     sensor = room.radars[name]
                     chirps = sensor.chirps(targets, np.random.default_rng(0), noise=False)
-                    after = (np.abs(sensor.receiver.slow_time(chirps[None])) ** 2).sum(0).mean()
+                    after = (np.abs(sensor.receiver.slow_time(chirps[None].copy())) ** 2).sum(0).mean()
                     kept.append(10 * np.log10(after / np.mean(np.abs(chirps - sensor.clutter) ** 2)))
             print(
                 "{}, {}: median {:.1f} dB; 5th to 95th percentile {:.1f} to {:.1f} dB".format(

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import jv
 
 from splitsense.radio import Complexes, Reals
-from splitsense.radio.noise import gaussian, phasors, watts
+from splitsense.radio.noise import add_noise, phasors, watts
 from splitsense.settings.radar import LIGHT_MPS, Waveform
 
 NEAR_M = 0.3
@@ -86,9 +86,7 @@ def receive(
     moments, basis = echo_factors(radar, ranges_m, strengths)
     moments = np.column_stack([moments, np.ones(len(moments), np.complex64)]) * symbols.conj()[:, None]
     chirps: Complexes = moments @ np.vstack([basis, clutter])
-    if rng:
-        chirps += gaussian(rng, chirps.shape, watts(radar.noise_dbm_per_hz) * radar.sample_rate_hz)
-    return chirps
+    return add_noise(chirps, rng, watts(radar.noise_dbm_per_hz) * radar.sample_rate_hz) if rng else chirps
 
 
 def remove_modulation(chirps: Complexes, symbols: Complexes) -> Complexes:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from splitsense.radio import Complexes, Reals
 from splitsense.radio.channel import Rays
-from splitsense.radio.noise import LARGEST_NOISE, gaussian, watts
+from splitsense.radio.noise import LARGEST_NOISE, add_noise, gaussian, watts
 from splitsense.settings.radar import Waveform
 
 Packets = NDArray[np.uint8]
@@ -73,8 +73,7 @@ def send_symbols(path: Path, packets: Packets, rng: np.random.Generator) -> Pack
     exposed = aligned.real - np.abs(aligned.imag) <= math.sqrt(2) * LARGEST_NOISE * np.abs(estimates)
     if not exposed.any():
         return packets
-    outputs = modulate(packets[exposed]) * gains[exposed, None]
-    outputs += gaussian(rng, outputs.shape)
+    outputs = add_noise(modulate(packets[exposed]) * gains[exposed, None], rng)
     decoded = packets.copy()
     decoded[exposed] = decide(outputs, estimates[exposed])
     return decoded

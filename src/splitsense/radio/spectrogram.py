@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy import fft, linalg
+from scipy import fft
 
 from splitsense.radio import Complexes, Reals
 from splitsense.settings.radar import LIGHT_MPS, SpectrogramSettings
@@ -22,6 +22,7 @@ Chirps = NDArray[np.inexact]
 SHORTEST_WINDOW = 16
 MAIN_LOBE_CELLS = 3
 VALUES_AT_ONCE = 1 << 22
+MOST_ROUNDS = 100
 
 
 class Spectrogram(NamedTuple):
@@ -39,12 +40,17 @@ def joined(parts: Sequence[Spectrogram]) -> Spectrogram:
 
 def without_strongest_component(chirps: Complexes) -> Complexes:
     """The published filter, summed over fast time: pulses × samples less their first singular component."""
-    gram = linalg.get_blas_funcs("herk", (chirps,))(1.0, chirps.T)
-    last = len(gram) - 1
-    # Scaled, because echoes are so weak that their squares come near the end of single precision.
-    scaled = gram / (np.abs(gram.diagonal()).max() or 1)
-    strongest = linalg.eigh(scaled, lower=False, subset_by_index=(last, last), check_finite=False)[1][:, 0]
-    return np.asarray(chirps @ (1 - strongest.conj() * strongest.sum()))
+    # Power iteration. Static echoes dominate so far that it takes three or four rounds.
+    strongest = _unit(chirps[len(chirps) // 2].conj())
+    for _ in range(MOST_ROUNDS):
+        before, strongest = strongest, _unit((_unit(chirps @ strongest).conj() @ chirps).conj())
+        if np.linalg.norm(strongest - before) < 1e-6:
+            break
+    return np.asarray(chirps @ (1 - strongest * strongest.sum().conjugate()))
+
+
+def _unit(vector: Complexes) -> Complexes:
+    return np.asarray(vector / (np.linalg.norm(vector.astype(complex)) or 1), np.complex64)
 
 
 @dataclass(frozen=True)
@@ -84,17 +90,21 @@ class Receiver:
         return -self._bins * (self.unambiguous_mps / len(self.window))
 
     def slow_time(self, chirps: Chirps) -> Complexes:
-        """Series × pulses, without the static echoes. Their powers add up to that of what moves."""
+        """Series × pulses, without the static echoes. Their powers add up to that of what moves.
+
+        The chirps are overwritten: a copy would take as long as the arithmetic.
+        """
         declutter, samples = self.settings.declutter, chirps.shape[-1]
         if declutter == "svd":
             views = chirps.astype(np.complex64, copy=False)
             return np.asarray(np.stack([without_strongest_component(view) for view in views]) / samples)
-        moving = chirps - chirps.mean(1, keepdims=True) if declutter == "mean" else chirps.copy()
+        if declutter == "mean":
+            chirps -= chirps.mean(1, keepdims=True)
         taper = np.hanning(samples + 2)[1:-1]
-        moving *= (taper / math.sqrt(samples * (taper**2).sum())).astype(np.float32)
+        chirps *= (taper / math.sqrt(samples * (taper**2).sum())).astype(np.float32)
         # Real samples have a mirror image at negative ranges, with the opposite Doppler.
         cells = (
-            fft.fft(moving, overwrite_x=True) if np.iscomplexobj(moving) else fft.rfft(moving.real)[..., 1:-1]
+            fft.fft(chirps, overwrite_x=True) if np.iscomplexobj(chirps) else fft.rfft(chirps.real)[..., 1:-1]
         )
         # The gate follows the strongest movement. Its width is fixed, and so is the noise that it lets in.
         width = math.ceil(self.settings.gate_m * 2 * self.sweep_hz / LIGHT_MPS) + MAIN_LOBE_CELLS
@@ -104,7 +114,7 @@ class Receiver:
         return np.asarray(gated.transpose(0, 2, 1).reshape(-1, chirps.shape[1]))
 
     def spectrogram(self, chirps: Chirps, start_s: float = 0.0) -> Spectrogram:
-        """Of one burst, whose first pulse is at `start_s`. Antennas and range cells add in power."""
+        """Of one burst, whose first pulse is at `start_s`. It is overwritten."""
         series, length = self.slow_time(chirps), len(self.window)
         windows = sliding_window_view(series, length, axis=1)[:, :: self.hop]
         power = np.zeros((windows.shape[1], 2 * length), np.float32)
