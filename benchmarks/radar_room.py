@@ -1,6 +1,6 @@
 """Speed and accuracy in the simulated room, and of reading captures.
 
-python benchmarks/radar_room.py [view] [declutter] [demo] [large] [link] [capture]
+python benchmarks/radar_room.py [view] [declutter] [demo] [large] [accuracy] [link] [capture]
 """
 
 import json
@@ -95,8 +95,12 @@ def large(scratch):
             f"{size / 1e6:.0f} MB on disk",
             flush=True,
         )
+
+
+def accuracy(scratch):
+    data = splitsense.simulate("radar-room", scratch / "15000", samples=15_000)
     options = {"link": "isac", "coordinator": "radar_3", "out": scratch / "large"}
-    accuracies = splitsense.compare(scratch / "15000", "lean", 3, **options).trials["accuracy"]
+    accuracies = splitsense.compare(data, "lean", 3, **options).trials["accuracy"]
     print(f"lean: {accuracies.mean():.2%} (seeds: {', '.join(f'{a:.2%}' for a in accuracies)})")
 
 
@@ -137,7 +141,7 @@ def capture(scratch, frames=1024):
 
 
 if __name__ == "__main__":
-    benchmarks = {part.__name__: part for part in (view, declutter, demo, large, link, capture)}
+    benchmarks = {part.__name__: part for part in (view, declutter, demo, large, accuracy, link, capture)}
     with TemporaryDirectory() as folder:
         for name in sys.argv[1:] or benchmarks:
             print(f"# {name}", flush=True)

@@ -16,7 +16,7 @@ import splitsense
 
 SEEDS = (0, 1, 2)
 RADARS = ("radar_1", "radar_2", "radar_3")
-SHORT_STEPS = 150
+SHORT_STEPS = 160
 
 
 def run(data, scratch, name, **options):

@@ -222,7 +222,7 @@ def test_a_radar_without_a_sweep_has_a_rising_phase_on_approach():
 @pytest.mark.parametrize(
     ("array", "settings", "message"),
     [
-        (chirps()[0, :, 0], {}, r"without capture\.samples_per_chirp"),
+        (chirps()[0, :, 0], {}, r"without capture\.carrier_hz, .*, capture\.samples_per_chirp"),
         (
             chirps()[0, :, 0],
             ARRAY | {"samples_per_chirp": 50},

@@ -141,7 +141,9 @@ def test_the_default_filter_removes_the_room_and_keeps_the_walker(sweep):
             kept = np.linalg.norm(sensor.receiver.slow_time(chirps[None].copy()), axis=0)
             assert decibels(kept) == pytest.approx(decibels(chirps - sensor.clutter), abs=1)
     empty = sensor.chirps(point(sensor, 3, 0, 0.0), rng())
-    assert decibels(np.linalg.norm(sensor.receiver.slow_time(empty[None].copy()), axis=0)) < decibels(empty) - 40
+    assert (
+        decibels(np.linalg.norm(sensor.receiver.slow_time(empty[None].copy()), axis=0)) < decibels(empty) - 40
+    )
 
 
 def test_the_published_filter_is_a_full_svd_and_costs_the_walker_dearly():

@@ -26,7 +26,7 @@ def simulate(
         str, typer.Argument(metavar="SOURCE", help="'radar-room', or an experiment's .toml file.")
     ],
     out: Annotated[Path, option("The data folder to write.", "DIR")],
-    samples: Annotated[int | None, option("Over all classes; by default 5,000.", "N")] = None,
+    samples: Annotated[int | None, option("Over all classes; by default 4,000.", "N")] = None,
     seed: Annotated[int | None, option("The seed of the people and the noise; by default 0.", "N")] = None,
     jobs: Jobs = None,
     settings: Set = None,

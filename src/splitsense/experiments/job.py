@@ -40,7 +40,6 @@ _FIXED_BY_TRAINING = (
     "data.picture_size",
 )
 _INHERITED = (*_FIXED_BY_TRAINING, "codec.", "data.pattern", "data.reader")
-CONTINUED_RATE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -100,10 +99,6 @@ def _continuing(job: Job, earlier: RunFolder, values: Values) -> Job:
     for key, value in values_of(experiment).items():
         if key.startswith(_FIXED_BY_TRAINING) and value != inherited[key]:
             raise InputError(f"Setting {key} = {value!r}: the run in {earlier.path} has {inherited[key]!r}.")
-    if experiment.training.schedule == "one-cycle" and "training.learning_rate" not in values:
-        # A full cycle would shake off most of what was learned.
-        rate = experiment.training.learning_rate * CONTINUED_RATE
-        experiment = update(experiment, {"training.learning_rate": rate})
     return replace(
         job, experiment=experiment, forms=trained_forms(earlier), label_type=earlier.facts["label_type"]
     )

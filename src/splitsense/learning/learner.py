@@ -32,12 +32,11 @@ class Learner:
     @cached_property
     def optimizer(self) -> torch.optim.Optimizer:
         settings = self.settings
-        rate, decay = settings.learning_rate, settings.weight_decay
+        rate, momentum, decay = settings.learning_rate, settings.momentum, settings.weight_decay
+        assert rate and momentum is not None
         if settings.optimizer == "adamw":
-            return torch.optim.AdamW(
-                self.parameters, rate, (settings.momentum, 0.99), weight_decay=decay, fused=True
-            )
-        return torch.optim.SGD(self.parameters, rate, settings.momentum, weight_decay=decay, fused=True)
+            return torch.optim.AdamW(self.parameters, rate, (momentum, 0.99), weight_decay=decay, fused=True)
+        return torch.optim.SGD(self.parameters, rate, momentum, weight_decay=decay, fused=True)
 
     def mode(self, training: bool) -> nn.Module:
         return self.module if self.module.training == training else self.module.train(training)
@@ -47,7 +46,7 @@ class Learner:
         for parameter in self.parameters:
             parameter.grad = None
         torch.autograd.backward(output, gradient)
-        rate = self.settings.learning_rate
+        rate = self.optimizer.defaults["lr"]
         if self.settings.schedule == "one-cycle":
             done = (step + 0.5) / (self.settings.steps or 1)
             rate *= min(done / WARM_UP, (1 - done) / (1 - WARM_UP))

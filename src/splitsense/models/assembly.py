@@ -74,7 +74,12 @@ def build_encoder(
         encoder, _ = cut(build_network(settings, parts, shape, outputs=2), settings.split)
     else:
         built_in: dict[str, Factory] = {
-            "conv": partial(lean.conv_encoder, width=settings.width or 16, variation=variation),
+            "conv": partial(
+                lean.conv_encoder,
+                width=settings.width or 16,
+                variation=variation,
+                tolerant=bool(settings.tolerant),
+            ),
             "dense": partial(lean.dense_encoder, width=settings.width or 16, variation=variation),
         }
         name = settings.encoder or ("conv" if ordered else "dense")

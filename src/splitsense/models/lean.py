@@ -5,20 +5,24 @@ import math
 from torch import nn
 
 from splitsense.models import Shape
-from splitsense.models.variation import Dropout, Jitter, Noise
+from splitsense.models.variation import Dropout, Jitter, Noise, Stretch
 
 DROPOUT = 0.25
 LAST_SIDE = 8
 """Convolutions halve each axis until it is no longer than this."""
 
 
-def conv_encoder(shape: Shape, width: int, variation: float) -> nn.Sequential:
-    """Strided convolutions over a picture or a series, then one dense layer that sees where things are."""
+def conv_encoder(shape: Shape, width: int, variation: float, tolerant: bool) -> nn.Sequential:
+    """Strided convolutions over a picture or a series, then one dense layer that sees where things are.
+
+    From few pictures it cannot learn that tempo and timing vary, so a `tolerant` one has that built in.
+    """
+    tolerant = tolerant and len(shape) == 3 and min(shape[1:]) > 2 * LAST_SIDE
     layers: list[nn.Module] = []
     if len(shape) == 1:
         layers.append(nn.Unflatten(1, (1, shape[0])))
         shape = (1, *shape)
-    layers.append(Jitter(variation))
+    layers.append(Stretch(variation) if tolerant else Jitter(variation))
     channels, sides, depth = shape[0] + 1, list(shape[1:]), 0
     while depth < 3 or max(sides) > LAST_SIDE:
         out = width * (1 if depth == 0 else 2)
@@ -34,6 +38,10 @@ def conv_encoder(shape: Shape, width: int, variation: float) -> nn.Sequential:
         layers.append(nn.ReLU(inplace=True))
         sides = [math.ceil(side / stride) for side, stride in zip(sides, strides, strict=True)]
         channels, depth = out, depth + 1
+    if tolerant:
+        layers += [nn.Conv2d(channels, 2 * channels, 3, 1, 1, bias=False), nn.BatchNorm2d(2 * channels)]
+        layers += [nn.ReLU(inplace=True), nn.AvgPool2d((1, sides[1]))]
+        channels, sides = 2 * channels, sides[:1]
     layers += [nn.Flatten(), Dropout(DROPOUT * variation)]
     return nn.Sequential(*layers, *_dense(channels * math.prod(sides), 4 * width))
 

@@ -2,11 +2,14 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 MOST_SHIFT = 0.08
 """As a share of the length."""
 MOST_NOISE = 0.5
 """In deviations of the standardised input."""
+MOST_STRETCH = (0.25, 0.15)
+"""Of a picture's width and height, as natural logarithms."""
 RULER = 3.0
 SPARE_NOISE = 1 << 18
 
@@ -48,6 +51,22 @@ class Jitter(nn.Module):
         # Each sample gets its own level, so that clean samples stay familiar too.
         levels = self.strength * MOST_NOISE * torch.rand(len(samples), 1, device=samples.device)
         return samples.flatten(1).addcmul_(noise, levels).view(samples.shape)
+
+
+class Stretch(Jitter):
+    """As `Jitter`, and also stretches a picture both ways, as a slower or a faster mover would."""
+
+    def forward(self, batch: Tensor) -> Tensor:
+        if not self.training or not self.strength:
+            return super().forward(batch)
+        draws = self.strength * (2 * torch.rand(3, len(batch), device=batch.device) - 1)
+        maps = batch.new_zeros(len(batch), 2, 3)
+        maps[:, 0, 0], maps[:, 1, 1] = (draws[axis].mul(most).exp() for axis, most in enumerate(MOST_STRETCH))
+        maps[:, 0, 2] = 2 * MOST_SHIFT * draws[2]
+        places = functional.affine_grid(maps, list(batch.shape), align_corners=False)
+        warped = functional.grid_sample(batch, places, padding_mode="border", align_corners=False)
+        samples = self._noisy(warped.movedim(1, -1).contiguous())
+        return torch.cat([samples, RULER * places[..., :1]], dim=-1).movedim(-1, 1)
 
 
 def _windows(samples: Tensor, starts: Tensor, margin: int) -> Tensor:

@@ -63,7 +63,9 @@ def _show(axes: Axes, power_db: Array, velocity_mps: Array, time_s: Array, range
 
 def spectrogram(power_db: Array, velocity_mps: Array, time_s: Array, range_db: float) -> Figure:
     figure, axes = canvas(8, 4)
-    image = _show(axes, power_db, velocity_mps, time_s, range_db or float(np.ptp(power_db)))
+    # Real captures often span less than the pictures' range, and would come out all one colour.
+    span_db = float(power_db.max() - np.percentile(power_db, 1)) or 1.0
+    image = _show(axes, power_db, velocity_mps, time_s, min(range_db or span_db, span_db))
     axes.set(xlabel="time (s)", ylabel=VELOCITY)
     figure.colorbar(image, label="power (dB below the strongest)")
     return figure

@@ -55,7 +55,7 @@ class People(Section):
 
 class SceneSettings(Section):
     kind: Literal["radar-room"] | None = None
-    samples: Annotated[int, Field(ge=1, le=MAX_SAMPLES)] = 5000
+    samples: Annotated[int, Field(ge=1, le=MAX_SAMPLES)] = 4000
     seed: Seed = 0
     duration_s: Annotated[float, Field(ge=0.01, le=60)] = 0.5
     room_m: Annotated[tuple[_Length, _Length, _Length], Listed] = (4.5, 3.0, 3.0)

@@ -49,6 +49,7 @@ class ModelSettings(Section):
     encoder: str | None = None
     code_length: Annotated[int, Field(ge=0, le=65_536)] | None = None
     width: Annotated[int, Field(ge=1, le=512)] | None = None
+    tolerant: bool | None = None
     fusion: str = "concat"
     fusion_weights: dict[str, Positive] | None = None
     head: str | None = None
@@ -64,8 +65,8 @@ class TrainingSettings(Section):
     steps: Annotated[int, Field(ge=1, le=100_000_000)] | None = None
     batch_size: Annotated[int, Field(ge=1, le=MAX_BATCH)] | None = 32
     optimizer: Literal["sgd", "adamw"] = "sgd"
-    learning_rate: Positive = 0.01
-    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    learning_rate: Positive | None = 0.01
+    momentum: Annotated[float, Field(ge=0, lt=1)] | None = 0.0
     weight_decay: Annotated[float, Field(ge=0)] = 0.0
     schedule: Literal["constant", "one-cycle"] = "constant"
     augment: Annotated[float, Field(ge=0, le=3)] | None = 0.0

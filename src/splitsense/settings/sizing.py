@@ -7,6 +7,9 @@ from splitsense.settings.schema import Experiment, Task
 
 CODE_LENGTH = 8
 CURVE_POINTS = 20
+FEW_SAMPLES = 1000
+SHORT_RUN = 300
+"""Fewer steps leave no time to recover from overshooting."""
 
 
 def sized(experiment: Experiment, samples: int, task: Task) -> Values:
@@ -27,6 +30,12 @@ def sized(experiment: Experiment, samples: int, task: Task) -> Values:
         "training.evaluate_every": training.evaluate_every
         or min(500, max(10, math.ceil(steps / CURVE_POINTS))),
     }
+    rate, momentum = (0.004, 0.8) if steps < SHORT_RUN else (0.006, 0.9)
+    if training.learning_rate is None:
+        # A full cycle would shake off most of what an earlier run learned.
+        chosen["training.learning_rate"] = 0.002 if experiment.start_from else rate
+    if training.momentum is None:
+        chosen["training.momentum"] = momentum
     if training.augment is None:
         # Variation pays only once samples come round again; before that it just slows learning.
         passes = steps * batch_size / samples
@@ -36,4 +45,6 @@ def sized(experiment: Experiment, samples: int, task: Task) -> Values:
     if model.network is None:
         chosen["model.code_length"] = CODE_LENGTH if model.code_length is None else model.code_length
         chosen["model.width"] = model.width or (16 if samples < 100_000 else 24)
+        if model.tolerant is None:
+            chosen["model.tolerant"] = task == "classification" and samples < FEW_SAMPLES
     return chosen

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from splitsense.data.captures.capture import Frames, require, whole_frames
+from splitsense.data.captures.capture import TIMING, Frames, require, whole_frames
 from splitsense.errors import InputError, extra, some, suggest
 from splitsense.settings.radar import CaptureSettings
 
@@ -76,7 +76,6 @@ def _axes(path: Path, shape: tuple[int, ...], settings: CaptureSettings, matlab:
         named: dict[str, int] = dict(zip(given, places, strict=False))
         fitting = [named] if len(named) == len(places) == len(given) else []
     else:
-        require(path, settings, "samples_per_chirp")
         fitting = [dict(zip(names, long, strict=True)) for names in itertools.permutations(_ORDER, len(long))]
     fitting = [axes for axes in fitting if _fits({name: shape[at] for name, at in axes.items()}, settings)]
     # Where sizes coincide, samples are the axis that varies fastest in the file, and frames the slowest.
@@ -137,6 +136,7 @@ def open_array(path: Path, settings: CaptureSettings) -> tuple[int, Frames]:
         raise
     except Exception as error:  # The readers raise many types for damaged files; all mean the same here.
         raise InputError(f"{path} cannot be read: {error}") from error
+    require(path, settings, *TIMING, *([] if settings.axes else ["samples_per_chirp"]))
     values, samples = math.prod(stored.shape), settings.samples_per_chirp
     if values < 2:
         raise InputError(f"{path} holds {values} values.")

@@ -18,6 +18,7 @@ log = logging.getLogger("splitsense")
 Frames = Callable[[int, int], NDArray[Any]]
 """Reads the frames from one number up to another: frames × chirps × antennas × samples."""
 
+TIMING = ("carrier_hz", "sweep_hz", "chirp_interval_s")
 BLOCK_S = 1.0
 BLOCK_VALUES = 1 << 22
 MAX_BURST_VALUES = 1 << 26
@@ -61,7 +62,6 @@ class Capture:
     def __init__(
         self, path: Path, settings: CaptureSettings, frames: int, read: Frames, wanted: SpectrogramSettings
     ) -> None:
-        require(path, settings, "carrier_hz", "sweep_hz", "chirp_interval_s")
         assert settings.carrier_hz and settings.chirp_interval_s and settings.sweep_hz is not None
         self.path, self._read, self._swap = path, read, settings.swap_iq
         _, per_frame, antennas, samples = (first := read(0, 1)).shape

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from splitsense.data.captures.capture import Frames, require, whole_frames
+from splitsense.data.captures.capture import TIMING, Frames, require, whole_frames
 from splitsense.errors import InputError
 from splitsense.settings.files import MAX_FILE_BYTES
 from splitsense.settings.radar import CaptureSettings
@@ -136,7 +136,7 @@ def unpack(words: NDArray[np.int16], lanes: int, real: bool, antennas: int, samp
 
 
 def open_bin(path: Path, settings: CaptureSettings) -> tuple[int, Frames]:
-    require(path, settings, "samples_per_chirp", "chirps_per_frame", "receivers", "lanes")
+    require(path, settings, *TIMING, "samples_per_chirp", "chirps_per_frame", "receivers", "lanes")
     samples, chirps, lanes = settings.samples_per_chirp, settings.chirps_per_frame, settings.lanes
     assert samples and chirps and lanes and settings.receivers
     if is_later_part(path):
