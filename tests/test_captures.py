@@ -153,6 +153,7 @@ def test_a_recording_cut_short_keeps_its_whole_frames_and_says_so(caplog):
         ("channelCfg 15", "channelCfg 3", "12 frames of 16,384.*promise 6 frames"),
         (" 32 6 40", " 320 6 40", "0 frames of 327,680"),
         (" 32 6 40", " 32 6 1", r"32 chirps take 0\.0032 s, longer than the 0\.001 s"),
+        (" 32 6 40", " 64 6 40", "3 frames of 65,536.*promise 6 frames"),
         ("profileCfg", "%", "no profileCfg line"),
         (" 77 ", " 77,5 ", "line 6.*77,5"),
         ("chirpCfg 0 0", "chirpCfg 1 1", "chirp 0, which no chirpCfg defines"),
@@ -213,6 +214,12 @@ def test_an_array_shows_its_target_in_any_order_of_axes(save, arrange):
     assert np.diff(result.time_s) == pytest.approx([FRAME_S] * 5)
 
 
+def test_a_cfgs_order_of_i_and_q_does_not_mirror_a_decoded_array():
+    write_cfg("walk.cfg", swap=1)
+    np.save("walk.npy", chirps(1.5)[0])
+    assert_moves_at(splitsense.spectrogram("walk.npy"), 1.5)
+
+
 def test_a_radar_without_a_sweep_has_a_rising_phase_on_approach():
     np.save("cw.npy", 5 + np.exp(4j * np.pi * 24e9 * 0.8 * np.arange(3000) / 1000 / C))
     settings = {"carrier_hz": 24e9, "sweep_hz": 0, "chirp_interval_s": 0.001, "samples_per_chirp": 1}
@@ -231,6 +238,7 @@ def test_a_radar_without_a_sweep_has_a_rising_phase_on_approach():
         (chirps()[0], ARRAY | {"axes": "chirp,sample"}, "does not fit"),
         (chirps()[:, :, 0], ARRAY | {"axes": "frame,chirp,sample"}, r"without capture\.frame_interval_s"),
         (chirps()[0], ARRAY, "several ways"),
+        (chirps()[:4, :, 0], FRAMED | {"receivers": 4}, "several ways"),
         (chirps(), ARRAY | {"frame_interval_s": FRAME_S}, "several ways"),
         (chirps()[0, :, 0] * np.nan, ARRAY, "NaN"),
         (np.array(["a", "b"]), ARRAY, "not numbers"),
@@ -291,6 +299,10 @@ def test_a_folder_of_captures_becomes_a_data_folder_that_trains(devices):
     assert splitsense.convert("raw", "data") == files
     with pytest.raises(InputError, match="exists, and differs"):
         splitsense.convert("raw", "data", settings={"spectrogram.range_db": 30})
+    Path("raw", devices[0], "go/3.bin").write_bytes(b"damaged")
+    assert len(splitsense.convert("raw", "fresh")) == len(files) - 1
+    with pytest.raises(InputError, match=r"3\.bin holds 7 bytes.*An earlier conversion"):
+        splitsense.convert("raw", "data", overwrite=True)
 
 
 @pytest.mark.parametrize("frame_s", [FRAME_S, LOOPS * CHIRP_S])
@@ -307,7 +319,9 @@ def test_frames_are_stamped_with_their_end_and_know_nothing_after_it(frame_s):
         False
     ] * 2
     with pytest.raises(InputError, match="holds other frames"):
-        splitsense.convert(path, "first", window_s=0.3)
+        splitsense.convert(path, "first", **cut | {"stride_s": 0.15})
+    splitsense.convert(path, "first", window_s=0.3, overwrite=True)
+    assert all(file.exists() for file in files)
     for wrong, message in (
         ({"window_s": 5}, "less than --window"),
         ({"window_s": 0.002}, "too short"),

@@ -148,7 +148,7 @@ def test_a_weaker_link_repeats_then_falls_silent_and_is_never_wrong(level):
     "settings", [{}, {"link.level": "waveform"}, {"link.power_dbm": -28, "link.attempts": 100}], ids=str
 )
 def test_a_link_that_loses_no_message_gives_the_in_memory_model(settings):
-    views, labels = vectors(60, "abc")
+    views, labels = vectors(60, ["2.4GHz", "b", "c"])
     plain = splitsense.fit(views, labels, steps=12, coordinator="c")
     radio = splitsense.fit(views, labels, steps=12, coordinator="c", link="isac", settings=settings)
     assert weights(radio) == weights(plain)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from sample_motion import SKELETON, write_bvh
 
@@ -42,6 +42,7 @@ def test_a_planted_foot_does_not_slide(walk):
 
 
 @given(walkers)
+@example(gait.Gait(1.8, 1.2 * 1.8, gait.Style(stride=1.35, sway=3)))
 def test_bones_keep_their_length_and_a_cycle_advances_one_stride(walk):
     poses = cycle(walk)
     for first, second, share in (

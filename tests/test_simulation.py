@@ -36,6 +36,8 @@ def test_samples_are_the_same_for_any_workers_count_and_interruption(monkeypatch
     assert contents("parts") == contents(whole)
     assert contents("parts", "*.csv") == contents(whole, "*.csv")
     assert Path("parts/radar_1/standing/1.png").stat().st_mtime_ns == kept
+    Path("parts/radar_3/standing/2.png").unlink()
+    assert contents(splitsense.simulate("radar-room", "parts", samples=20)) == contents(whole)
     other = splitsense.simulate("radar-room", "other", samples=5, seed=1)
     assert not set(contents(other).values()) & set(contents(whole).values())
 
@@ -78,6 +80,9 @@ def test_a_folder_never_mixes_two_rooms_or_takes_over_other_files():
         splitsense.simulate("radar-room", "room", samples=10, settings={"radar.power_dbm": 0})
     with pytest.raises(InputError, match=r"scene\.samples = 10, not 5"):
         splitsense.simulate("radar-room", "room", samples=5)
+    write_bvh(Path("motions/march/0.bvh"))
+    with pytest.raises(InputError, match="other motion files"):
+        splitsense.simulate("radar-room", "room", samples=10, settings={"scene.motions": "motions"})
     with pytest.raises(InputError, match="not a simulation's folder"):
         splitsense.simulate("radar-room", "room/radar_1", samples=10)
     assert contents("room") == before
@@ -101,6 +106,7 @@ def test_a_folder_never_mixes_two_rooms_or_takes_over_other_files():
         ({"scene.area_m": (5, 2)}, r"must fit the floor of \[4\.5, 3\.0\]"),
         ({"scene.room_m": (4.5, 3, 1.5)}, r"1\.9 m, above the ceiling at 1\.5 m"),
         ({"spectrogram.window_s": 1}, r"window_s = 1 must be from 0\.002 s"),
+        ({"spectrogram.hop_s": 1e-5}, r"hop_s = 1e-05 must be at least window_s / 100 = 0\.0005"),
         ({"radars.extra.power_dbm": 0}, r"radars\.extra\.position: Field required"),
         ({"radars.radar_1.postion": (1, 1, 1)}, r"Did you mean 'radars\.radar_1\.position'"),
         ({"radars": {"a/b": {"position": (1, 1, 1)}}}, "becomes a folder"),

@@ -10,7 +10,7 @@ from splitsense.data.labels import natural_order
 from splitsense.data.matching import Samples
 from splitsense.data.records import LeftOut, Record, spellings
 from splitsense.errors import InputError
-from splitsense.experiments.folder import FORMAT, RunFolder, file_name
+from splitsense.experiments.folder import FORMAT, RunFolder, file_name, holds_files
 from splitsense.experiments.job import (
     RUNS,
     Job,
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_TRIALS = 10_000
+_MARKER = "comparison.json"
 _NOT_IN_TABLE = ("format", "name", "classes", "recall", "confusion", "notes")
 _last_read: dict[str, Samples] = {}
 """A worker's samples, kept for its next trial of the same comparison."""
@@ -66,8 +67,10 @@ def compare(
 
     Finished trials in `out` are kept, so the same call again does only what is missing.
     """
-    chosen = recipe_jobs(source, names(recipes) if isinstance(recipes, str) else recipes, options, progress)
-    folder = Path(out).expanduser() if out is not None else RUNS / file_name(f"{chosen[0].name}-compare")
+    wanted = recipe_jobs(source, names(recipes) if isinstance(recipes, str) else recipes, options)
+    folder = Path(out).expanduser() if out is not None else RUNS / file_name(f"{wanted[0].name}-compare")
+    require_possible(folder, repeats, jobs)
+    chosen = on_one_data_set(wanted, supplied(wanted[0], progress, jobs))
     table = run_trials(make_trials(chosen, repeats, each_group, folder), folder, jobs, progress)
 
     from splitsense.report.pages import write_comparison_report
@@ -77,17 +80,20 @@ def compare(
     return Comparison(folder.resolve(), table)
 
 
+def require_possible(folder: Path, repeats: int, jobs: int | None) -> None:
+    if not 1 <= repeats <= MAX_TRIALS or (jobs is not None and jobs < 1):
+        raise InputError(
+            f"--repeats must be 1 to {MAX_TRIALS:,} and --jobs at least 1, not {repeats} and {jobs}."
+        )
+    if holds_files(folder) and not (folder / _MARKER).exists():
+        raise InputError(f"{folder} exists and is not a comparison's folder. Choose another --out.")
+
+
 def run_trials(trials: Sequence[Trial], folder: Path, jobs: int | None, progress: Progress) -> "pd.DataFrame":
     """Finish every trial. Returns one row of figures for each."""
     from joblib import Parallel, cpu_count, delayed
 
-    if jobs is not None and jobs < 1:
-        raise InputError(f"--jobs must be at least 1, not {jobs}.")
-    marker = folder / "comparison.json"
-    if folder.exists() and not marker.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists and is not a comparison's folder. Choose another --out.")
-    write_json(marker, {"format": FORMAT})
-
+    write_json(folder / _MARKER, {"format": FORMAT})
     workers, token = min(jobs or cpu_count(), len(trials)), uuid4().hex
     work = (delayed(_run_trial)(trial, workers, max(1, cpu_count() // workers), token) for trial in trials)
     progress("Trials", 0, len(trials))
@@ -104,27 +110,27 @@ def run_trials(trials: Sequence[Trial], folder: Path, jobs: int | None, progress
     return _figures(trials)
 
 
-def recipe_jobs(
-    source: PathName | Sequence[Record], recipes: Sequence[str], options: Options, progress: Progress
-) -> list[Job]:
-    jobs: dict[str, Job] = {}
-    for wanted in [make_job(source, {**options, "recipe": recipe}) for recipe in recipes]:
-        job = supplied(wanted, progress)
-        if job.experiment.recipe == "on-device":
-            for number, _ in enumerate(find_samples(job).sources, 1):
-                jobs[f"ed-{number}"] = replace(
-                    job, experiment=update(job.experiment, {"recipe": f"ed-{number}"})
-                )
-        else:
-            jobs[job.experiment.recipe] = job
-    if not jobs:
+def recipe_jobs(source: PathName | Sequence[Record], recipes: Sequence[str], options: Options) -> list[Job]:
+    if not recipes:
         raise InputError("--recipes names no recipe.")
+    return [make_job(source, {**options, "recipe": recipe}) for recipe in recipes]
+
+
+def on_one_data_set(wanted: Sequence[Job], data: Job) -> list[Job]:
+    """Each recipe once, with the samples that `data` was supplied with; `on-device` for each device."""
+    jobs: dict[str, Job] = {}
+    for job in wanted:
+        recipes = [job.experiment.recipe]
+        if recipes == ["on-device"]:
+            recipes = [f"ed-{number}" for number, _ in enumerate(find_samples(data).sources, 1)]
+        for recipe in recipes:
+            jobs[recipe] = replace(
+                job, folder=data.folder, experiment=update(job.experiment, {"recipe": recipe})
+            )
     return list(jobs.values())
 
 
 def make_trials(jobs: Sequence[Job], repeats: int, each_group: bool, folder: Path) -> list[Trial]:
-    if repeats < 1:
-        raise InputError(f"--repeats must be at least 1, not {repeats}.")
     _, catalog = find_labelled_samples(jobs[0])
     groups: Sequence[str | None] = [None]
     if each_group:

@@ -88,6 +88,9 @@ def convert(
         try:
             written += _write_pictures(opened(source), target / place, cutting, overwrite, silent)
         except InputError as fault:
+            # Going on would leave an earlier picture in the data folder, as if it were this capture's.
+            if (old := target / (place if cutting else f"{place}.png")).exists():
+                raise InputError(f"{fault} An earlier conversion is in {old}.") from fault
             faults.append(fault)
         progress("Captures", done, len(places))
     if len(faults) > len(places) // 10:
@@ -201,19 +204,18 @@ def _write_pictures(
     if cutting:
         frames = _frame_ends(capture, cutting)
         files = [place / f"{cutting.start_s + end:.6f}.png" for end in frames]
-        stale = {path for path in place.glob("*.png") if re.fullmatch(r"\d+\.\d{6}", path.stem)} - set(files)
+        stamped = (path for path in place.glob("*.png") if re.fullmatch(r"\d+\.\d{6}", path.stem))
+        stale = {path for path in stamped if 0 < float(path.stem) - cutting.start_s <= capture.duration_s}
+        stale -= set(files)
         if stale and not overwrite:
             raise InputError(
-                f"{place} holds other frames, such as {min(stale).name}. Choose another --out, or "
-                "pass --overwrite."
+                f"{place} holds other frames of this time, such as {min(stale).name}. "
+                "Choose another --out, or pass --overwrite."
             )
         results = _frames(capture, frames, cutting.window_s)
     else:
-        files, stale, results = (
-            [place.with_name(f"{place.name}.png")],
-            set(),
-            iter([_whole(capture, progress)]),
-        )
+        files, stale = [place.with_name(f"{place.name}.png")], set()
+        results = iter([_whole(capture, progress)])
     for done, (file, result) in enumerate(zip(files, results, strict=True), 1):
         content = picture(result.power_db, capture.receiver.settings)
         if file.exists() and not overwrite and file.read_bytes() != content:

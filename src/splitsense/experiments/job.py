@@ -15,14 +15,14 @@ from splitsense.data.records import Catalog, LeftOut, Record, collect
 from splitsense.data.samples import Form
 from splitsense.errors import InputError, some, suggest
 from splitsense.experiments.folder import RunFolder
-from splitsense.experiments.simulated import TEST_IDS, SimulatedFolder
+from splitsense.experiments.simulated import TEST_IDS, SimulatedFolder, room_values
 from splitsense.experiments.sources import default_places, source_values
 from splitsense.progress import Progress
 from splitsense.settings.files import build, update, values_of
 from splitsense.settings.options import Options, PathName, option_values
 from splitsense.settings.parts import Parts
 from splitsense.settings.recipes import Values, device_number, is_on_device
-from splitsense.settings.schema import Experiment
+from splitsense.settings.schema import Experiment, SplitSettings
 from splitsense.settings.sizing import sized
 from splitsense.storage import read_json, read_table
 
@@ -85,7 +85,12 @@ def supplied(job: Job, progress: Progress, jobs: int | None = None) -> Job:
     for name in (*(experiment.data.devices or ()), *filter(None, [experiment.coordinator])):
         if name not in experiment.radars:
             raise InputError(f"The room has no device '{name}'. {suggest(name, experiment.radars)}")
-    if job.folder and SimulatedFolder(job.folder).is_complete(experiment):
+    # A finished folder is data like any other: it needs neither its motion files nor today's physics.
+    if (
+        job.folder
+        and (stored := SimulatedFolder(job.folder)).is_complete(experiment)
+        and stored.values == room_values(experiment)
+    ):
         return job
     from splitsense.experiments.simulating import write_samples
 
@@ -181,8 +186,15 @@ def read_dataset(
 def _with_own_test_list(experiment: Experiment, folder: Path | None) -> Experiment:
     """A simulation from recorded motion keeps whole clips for the test."""
     split = experiment.split
-    if not (folder and experiment.scene.motions and split.test) or split.test_ids or split.test_groups:
+    if not (folder and experiment.scene.motions and (folder / TEST_IDS).exists()):
         return experiment
+    if split.test_ids or split.test_groups or not split.test:
+        return experiment
+    if split.test != SplitSettings().test:
+        raise InputError(
+            f"Setting split.test = {split.test:g}: a random split would put one clip on both sides. "
+            f"The test samples are those in {folder / TEST_IDS}; --test-ids names others."
+        )
     return update(experiment, {"split.test_ids": folder / TEST_IDS})
 
 

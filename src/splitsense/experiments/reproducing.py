@@ -6,8 +6,16 @@ from pathlib import Path
 from typing import Unpack
 
 from splitsense.errors import InputError, suggest
-from splitsense.experiments.comparing import Comparison, Trial, make_trials, recipe_jobs, run_trials
-from splitsense.experiments.folder import RunFolder
+from splitsense.experiments.comparing import (
+    Comparison,
+    Trial,
+    make_trials,
+    on_one_data_set,
+    recipe_jobs,
+    require_possible,
+    run_trials,
+)
+from splitsense.experiments.folder import RunFolder, file_name
 from splitsense.experiments.job import RUNS, find_samples, make_job, supplied
 from splitsense.experiments.simulated import EXAMPLES
 from splitsense.progress import Progress, silent
@@ -51,14 +59,18 @@ def reproduce(
     if data is None:
         values = {**values, **PAPER_RECEIVER, "scene.samples": 1500 if quick else 15_000}
     values |= option_values(options)
-    first = supplied(make_job(source, {"settings": values}), progress)
+    first, repeats = (
+        make_job(source, {"settings": values}),
+        (2 if quick else 12) if repeats is None else repeats,
+    )
+    name = file_name(f"{first.name}-reproduction") + ("-quick" if quick else "")
+    folder = Path(out).expanduser() if out is not None else RUNS / name
+    require_possible(folder, repeats, jobs)
+    first = supplied(first, progress, jobs)
     # As in the paper, the last radar coordinates.
     values = {"coordinator": first.experiment.coordinator or list(find_samples(first).sources)[-1]} | values
-
-    name = f"{first.name}-reproduction" + ("-quick" if quick else "")
-    folder = Path(out).expanduser() if out is not None else RUNS / name
-    chosen = recipe_jobs(source, RECIPES, {"settings": values}, progress)
-    trials = make_trials(chosen, (2 if quick else 12) if repeats is None else repeats, False, folder)
+    chosen = on_one_data_set(recipe_jobs(source, RECIPES, {"settings": values}), first)
+    trials = make_trials(chosen, repeats, False, folder)
     swept = _power_sweep(trials, POWERS_DBM[::2] if quick else POWERS_DBM)
     table = run_trials([*trials, *swept], folder, jobs, progress)
 

@@ -80,7 +80,10 @@ def simulate(
     job = make_job(source, {"settings": {**(settings or {}), **given}})
     if not job.experiment.scene.kind:
         raise InputError(f"{source} describes no scene. Use radar-room, or set kind under [scene].")
-    supplied(replace(job, folder=(folder := Path(out).expanduser())), progress, jobs)
+
+    from splitsense.experiments.simulating import write_samples
+
+    folder = write_samples(job.experiment, Path(out).expanduser(), RUNS, jobs, progress)
     warn_of([], SimulatedFolder(folder).facts["notes"])
     return folder.resolve()
 

@@ -62,7 +62,8 @@ def write_samples(room: Room, out: Path | None, parent: Path, jobs: int | None, 
     folder = SimulatedFolder(out or parent / folder_name(room, motions))
     complete = folder.is_complete(room)
     folder.require_same_source(motions)
-    if complete:
+    samples = map(stage.cast.identify, range(room.scene.samples))
+    if complete and all(_is_there(folder.path, name, *sample) for sample in samples for name in stage.radars):
         return folder.path
     examples = _examples(stage)
     log.info("Simulating %s samples into %s.", f"{room.scene.samples:,}", folder.path)
@@ -80,6 +81,18 @@ def write_samples(room: Room, out: Path | None, parent: Path, jobs: int | None, 
         _write_previews(folder.path, examples)
         folder.record(room, motions, _notes(stage, too_fast), finished=True)
     return folder.path
+
+
+def _place(folder: Path, radar: str, label: str, number: int) -> Path:
+    return folder / f"{radar}/{label}/{number}.png"
+
+
+def _is_there(folder: Path, radar: str, label: str, number: int) -> bool:
+    """A power cut can leave an empty file."""
+    try:
+        return _place(folder, radar, label, number).stat().st_size > 0
+    except FileNotFoundError:
+        return False
 
 
 def _run_tasks(
@@ -111,12 +124,15 @@ def _write(
         for label, number in map(stage.cast.identify, indices):
             person, seen = stage.watch(label, number)
             for name, targets in seen.items():
-                receiver, path = stage.radars[name].receiver, folder / name / label / f"{number}.png"
+                receiver = stage.radars[name].receiver
                 too_fast[name, label] += targets.fastest_mps > -receiver.velocity_mps[0]
-                # A power cut can leave an empty file.
-                if not path.exists() or not path.stat().st_size:
+                if not _is_there(folder, name, label, number):
                     power_db = stage.sense(name, label, number, targets).power_db
-                    write_bytes(path, picture(power_db, receiver.settings), durable=False)
+                    write_bytes(
+                        _place(folder, name, label, number),
+                        picture(power_db, receiver.settings),
+                        durable=False,
+                    )
             start, end = person.path[0], person.path[-1]
             measures = {
                 "height_m": person.height_m,

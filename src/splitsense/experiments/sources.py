@@ -1,6 +1,7 @@
 """What a SOURCE stands for: a data folder, an experiment file, or a bundled experiment."""
 
 from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
 
 from splitsense.errors import InputError, suggest
@@ -30,7 +31,9 @@ def source_values(source: str, options: Values) -> Values:
         raise InputError(f"{path} does not exist." + (f" {hint}" if hint.endswith("?") else ""))
 
     folder = (values | options).get("data.folder")
-    if folder and (simulated := SimulatedFolder(Path(folder).expanduser()).values):
+    if isinstance(folder, str | PathLike) and (
+        simulated := SimulatedFolder(Path(folder).expanduser()).values
+    ):
         return simulated | values | options
     if (values | options).get("scene.kind"):
         # A file's own radars or people replace the paper's. Options change them, or add to them.

@@ -19,7 +19,8 @@ from splitsense.settings.radar import LIGHT_MPS, SpectrogramSettings
 
 Chirps = NDArray[np.inexact]
 """Antennas × pulses × samples: evenly spaced pulses, with complex or real samples."""
-SHORTEST_WINDOW = 16
+LEAST_WINDOW = 16
+"""Pulses. A slow radar's window is lengthened to this, where its bursts allow."""
 MAIN_LOBE_CELLS = 3
 VALUES_AT_ONCE = 1 << 22
 MOST_ROUNDS = 100
@@ -65,7 +66,7 @@ class Receiver:
     @cached_property
     def window(self) -> Reals:
         """Scaled so that a steady target reads its power."""
-        length = max(SHORTEST_WINDOW, round(self.settings.window_s / self.pulse_interval_s))
+        length = max(LEAST_WINDOW, round(self.settings.window_s / self.pulse_interval_s))
         shape = np.kaiser(min(length, self.longest_burst), self.settings.kaiser_beta)
         return np.asarray(shape / shape.sum(), np.float32)
 
@@ -117,11 +118,11 @@ class Receiver:
         """Of one burst, whose first pulse is at `start_s`. It is overwritten."""
         series, length = self.slow_time(chirps), len(self.window)
         windows = sliding_window_view(series, length, axis=1)[:, :: self.hop]
-        power = np.zeros((windows.shape[1], 2 * length), np.float32)
-        step = max(1, VALUES_AT_ONCE // power.size)
-        for first in range(0, len(series), step):
-            spectra = fft.fft(windows[first : first + step] * self.window, 2 * length)
-            power += (spectra.real**2 + spectra.imag**2).sum(0)
-        decibels = 10 * np.log10(np.maximum(power[:, self._bins].T, np.finfo(np.float32).tiny))
-        middles = np.arange(len(power)) * self.hop + (length - 1) / 2
+        power = np.empty((len(self._bins), windows.shape[1]), np.float32)
+        step = max(1, VALUES_AT_ONCE // (2 * length * len(series)))
+        for first in range(0, power.shape[1], step):
+            spectra = fft.fft(windows[:, first : first + step] * self.window, 2 * length)
+            power[:, first : first + step] = (spectra.real**2 + spectra.imag**2).sum(0)[:, self._bins].T
+        decibels = 10 * np.log10(np.maximum(power, np.finfo(np.float32).tiny))
+        middles = np.arange(power.shape[1]) * self.hop + (length - 1) / 2
         return Spectrogram(decibels, self.velocity_mps, start_s + middles * self.pulse_interval_s)

@@ -45,7 +45,8 @@ def flatten(nested: Mapping[str, Any], schema: type[Section] = Experiment) -> Va
 def _leaves(nested: Mapping[str, Any], prefix: str, keys: list[str]) -> Iterator[tuple[str, Any]]:
     for name, value in nested.items():
         key = f"{prefix}{name}"
-        table, own, *_ = [*key.split("."), ""]
+        table, _, own = key.partition(".")
+        own = own if isinstance(value, Mapping) else own.rpartition(".")[0] or own
         known = (
             [k.replace(f"{table}.{ANY_NAME}.", f"{table}.{own}.") for k in keys]
             if own and key not in keys
@@ -105,9 +106,10 @@ def parse_assignments(assignments: Iterable[str], schema: type[Section] = Experi
 def validate(schema: type[Schema], values: Values) -> Schema:
     nested: dict[str, Any] = {}
     for key, value in values.items():
-        *sections, leaf = key.split(".")
+        # A user's name in the middle may hold dots of its own.
+        sections, _, leaf = key.rpartition(".")
         inner = nested
-        for section in sections:
+        for section in filter(None, sections.split(".", 1)):
             inner = inner.setdefault(section, {})
         inner[leaf] = value
     try:

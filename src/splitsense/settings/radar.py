@@ -10,6 +10,8 @@ LIGHT_MPS = 299_792_458.0
 THERMAL_DBM_PER_HZ = -173.975
 """kT at 290 K."""
 
+MOST_OVERLAP = 100
+
 Point = Annotated[tuple[float, float, float], Listed]
 Frequency = Annotated[float, Field(ge=1e8, le=1e12)]
 Decibels = Annotated[float, Field(ge=-150, le=90)]
@@ -80,6 +82,15 @@ class SpectrogramSettings(Section):
     picture_size: Annotated[tuple[Side, Side], Listed] = (96, 32)
     range_db: Annotated[float, Field(ge=0, le=300)] = 60.0
     """From a picture's strongest point down to its darkest colour; 0 reaches down to its weakest point."""
+
+    @model_validator(mode="after")
+    def _windows_overlap_within_reason(self) -> Self:
+        if self.window_s > MOST_OVERLAP * self.hop_s:
+            raise ValueError(
+                f"hop_s = {self.hop_s:g} must be at least window_s / {MOST_OVERLAP} = "
+                f"{self.window_s / MOST_OVERLAP:g}"
+            )
+        return self
 
 
 class CaptureSettings(Section):

@@ -22,6 +22,8 @@ _SIDE_PHASES = np.array([0.5, 0.0])
 """The cycle starts when the right heel lands."""
 _LEAD = 0.22
 """How far ahead of the pelvis an ankle lands, in strides."""
+_LONGEST_STRIDE = 1.15
+"""In heights. The legs reach little further."""
 _STRAIGHTEST = 0.997
 _TURN = 2 * math.pi
 
@@ -56,7 +58,8 @@ class Gait:
     @property
     def stride_m(self) -> float:
         """Two steps."""
-        return 1.346 * math.sqrt(self.relative_speed) * body.HIP_HEIGHT * self.height_m * self.style.stride
+        share = 1.346 * math.sqrt(self.relative_speed) * body.HIP_HEIGHT * self.style.stride
+        return min(share, _LONGEST_STRIDE) * self.height_m
 
     @property
     def cycle_s(self) -> float:

@@ -81,8 +81,12 @@ def _axes(path: Path, shape: tuple[int, ...], settings: CaptureSettings, matlab:
     # Where sizes coincide, samples are the axis that varies fastest in the file, and frames the slowest.
     fastest, slowest = (long[0], long[-1]) if matlab else (long[-1], long[0])
     fitting = [axes for axes in fitting if axes.get("sample") == fastest] or fitting
-    wanted = slowest if settings.frame_interval_s or len(long) == 4 else None
-    fitting = [axes for axes in fitting if axes.get("frame") == wanted] or fitting
+    fitting = [axes for axes in fitting if axes.get("frame", slowest) == slowest] or fitting
+    # An axis is frames or antennas as the settings speak of either. If of both, it stays open.
+    if not (settings.frame_interval_s and settings.receivers):
+        fitting = [
+            axes for axes in fitting if ("frame" in axes) == bool(settings.frame_interval_s)
+        ] or fitting
     if len(fitting) != 1:
         sizes = ", ".join(
             f"{key} = {value}"

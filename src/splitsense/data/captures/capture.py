@@ -43,11 +43,12 @@ def whole_frames(
     found = f"{path} holds {size:,} {unit}: {frames:,} frames of {frame_size:,} ({layout})"
     found += f" and {spare:,} {unit} over" if spare else ""
     found += f", where the settings promise {settings.frames:,} frames" if settings.frames else ""
-    if frames > settings.frames > 0:
-        raise InputError(f"{found}. If they are right and the recording ran on, set capture.frames = 0.")
+    # Exactly a half, a third or a quarter points to the wrong number of antennas or chirps.
+    if frames > settings.frames > 0 or (frames and not spare and settings.frames / frames in (2, 3, 4)):
+        raise InputError(f"{found}. If the size of a frame is right, set capture.frames = 0.")
     if not frames or _likeness(read(0, min(frames, 8))) < LEAST_LIKENESS:
         raise InputError(f"{found}. These settings are not the ones that it was recorded with.")
-    log.warning("%s. Its chirps repeat as they should, so the whole frames are used.", found)
+    log.warning("%s. Taking it as cut short, and using the whole frames; check their size.", found)
     return frames
 
 
@@ -68,6 +69,8 @@ class Capture:
         self._per_frame: int = per_frame
         if samples < 8 and not np.iscomplexobj(first):
             raise InputError(f"{path} has real values and {samples} a chirp, so its Doppler has no sign.")
+        if wanted.declutter == "svd" and (samples == 1 or not np.iscomplexobj(first)):
+            raise InputError(f"{path}: spectrogram.declutter = 'svd' needs chirps of complex samples.")
         interval_s = settings.chirp_interval_s
         self._frame_s: float = settings.frame_interval_s or self._per_frame * interval_s
         self._continuous = frames == 1 or self._frame_s - self._per_frame * interval_s < 0.01 * interval_s
@@ -76,6 +79,10 @@ class Capture:
         if self._folded:
             antennas, self._per_frame, interval_s = antennas * self._per_frame, 1, self._frame_s
             self._continuous = True
+            if per_frame > 1:
+                log.warning(
+                    "%s has only %d chirps a frame, so Doppler is taken from frame to frame.", path, per_frame
+                )
         elif frames == 1:
             self._frame_s = self._per_frame * interval_s
         self.pulses: int = frames * self._per_frame
@@ -85,9 +92,8 @@ class Capture:
         wavelength_m = LIGHT_MPS / (settings.carrier_hz + settings.sweep_hz / 2)
         burst = self.pulses if self._continuous else self._per_frame
         self.receiver = Receiver(wanted, interval_s, wavelength_m, settings.sweep_hz, burst)
-        if (
-            values := max(len(self.receiver.window), self._per_frame) * self._pulse_values
-        ) > MAX_BURST_VALUES:
+        values = max(len(self.receiver.window), self._per_frame) * self._pulse_values
+        if values > MAX_BURST_VALUES:
             raise InputError(
                 f"{path}: one frame or window has {values:,} values; the limit is {MAX_BURST_VALUES:,}."
             )

@@ -64,24 +64,30 @@ def _nearest_config(file: Path, root: Path) -> Path | None:
     return None
 
 
-def _read_config(path: Path) -> Values:
+def _read_config(path: Path, raw: bool) -> Values:
     if not path.is_file():
         raise InputError(f"{path} is not a file.")
     if path.suffix.lower() == ".toml":
         return read_values(path, Conversion)
-    return infineon.read_config(path) if path.suffix.lower() == ".json" else ti.read_config(path)
+    if path.suffix.lower() == ".json":
+        return infineon.read_config(path)
+    # The order of I and Q concerns raw words. An array has been decoded already.
+    return ti.read_config(path) | ({} if raw else {"capture.swap_iq": False})
 
 
 def open_capture(path: Path, root: Path, config: Path | None, overrides: Values) -> Capture:
     """`root` is the highest folder in which its settings may lie."""
     if not (file := data_file(path)):
         raise InputError(f"{path} is not a capture: a .bin, .npy or .mat file, or an Infineon recording.")
+    raw = file.suffix.lower() == ".bin"
     own = config is None or infineon.is_recording(file.parent)
     sources = [source for source in (_nearest_config(file, root) if own else None, config) if source]
-    values = {key: value for source in sources for key, value in _read_config(source).items()} | overrides
+    values = {
+        key: value for source in sources for key, value in _read_config(source, raw).items()
+    } | overrides
     try:
         settings = validate(Conversion, values)
     except InputError as error:
         raise InputError(f"{sources[-1] if sources else path}: {error}") from error
-    reader = ti.open_bin if file.suffix.lower() == ".bin" else open_array
+    reader = ti.open_bin if raw else open_array
     return Capture(file, settings.capture, *reader(file, settings.capture), settings.spectrogram)

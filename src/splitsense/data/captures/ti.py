@@ -117,7 +117,7 @@ def _timing(path: Path, commands: _Commands) -> Values:
 def is_later_part(path: Path) -> bool:
     """The DCA1000 continues `NAME_Raw_0.bin` in `NAME_Raw_1.bin`, in the middle of a frame."""
     match = _PART.fullmatch(path.stem)
-    return bool(match and int(match[2]) and path.with_stem(f"{match[1]}0").exists())
+    return bool(match and int(match[2]) and path.suffix.lower() == ".bin")
 
 
 def unpack(words: NDArray[np.int16], lanes: int, real: bool, antennas: int, samples: int) -> NDArray[Any]:
@@ -136,7 +136,16 @@ def unpack(words: NDArray[np.int16], lanes: int, real: bool, antennas: int, samp
 
 
 def open_bin(path: Path, settings: CaptureSettings) -> tuple[int, Frames]:
-    require(path, settings, *TIMING, "samples_per_chirp", "chirps_per_frame", "receivers", "lanes")
+    require(
+        path,
+        settings,
+        *TIMING,
+        "frame_interval_s",
+        "samples_per_chirp",
+        "chirps_per_frame",
+        "receivers",
+        "lanes",
+    )
     samples, chirps, lanes = settings.samples_per_chirp, settings.chirps_per_frame, settings.lanes
     assert samples and chirps and lanes and settings.receivers
     if is_later_part(path):
