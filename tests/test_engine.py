@@ -131,7 +131,7 @@ def test_regression_needs_both_devices_and_keeps_the_labels_unit(fusion):
     y = 5000 + 100 * (a[:, 0] + b[:, 1])
     metrics = splitsense.fit({"a": a, "b": b}, y, fusion=fusion, steps=300, test=0.2).metrics
     assert metrics["accuracy"] is None
-    assert metrics["rmse"] < (25 if fusion == "concat" else 50)
+    assert metrics["rmse"] < (20 if fusion == "concat" else 50)
     # Without a device, its term of deviation 100 is unknown.
     assert 80 < metrics["without"]["a"] < 125
 

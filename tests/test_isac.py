@@ -144,17 +144,20 @@ def test_a_weaker_link_repeats_then_falls_silent_and_is_never_wrong(level):
     assert outcomes[-45] == (0, pytest.approx(8 * clean_s + 7 * (16 + 4 * 13) * 10e-6))
 
 
-@pytest.mark.parametrize(
-    "settings", [{}, {"link.level": "waveform"}, {"link.power_dbm": -28, "link.attempts": 100}], ids=str
-)
-def test_a_link_that_loses_no_message_gives_the_in_memory_model(settings):
+def test_a_link_that_loses_no_message_gives_the_in_memory_model():
     views, labels = vectors(60, ["2.4GHz", "b", "c"])
-    plain = splitsense.fit(views, labels, steps=12, coordinator="c")
-    radio = splitsense.fit(views, labels, steps=12, coordinator="c", link="isac", settings=settings)
-    assert weights(radio) == weights(plain)
-    assert radio.predict(views).equals(plain.predict(views))
-    extra = radio.metrics["airtime_seconds"] / plain.metrics["airtime_seconds"]
-    assert extra > 1.3 if "link.power_dbm" in settings else 1 < extra < 1.3
+
+    def fit(**settings):
+        return splitsense.fit(views, labels, steps=12, coordinator="c", settings={"link": settings})
+
+    plain, clear = fit(), fit(kind="isac")
+    weakest_db = min(device["snr_db"] or 99 for device in clear.metrics["devices"].values())
+    repeating = fit(kind="isac", power_dbm=30 - weakest_db + 11, attempts=100)
+    for radio in (clear, repeating, fit(kind="isac", level="waveform")):
+        assert weights(radio) == weights(plain)
+        assert radio.predict(views).equals(plain.predict(views))
+    seconds = [run.metrics["airtime_seconds"] for run in (plain, clear, repeating)]
+    assert seconds[0] < seconds[1] < 1.3 * seconds[0] < seconds[2]
 
 
 def test_on_a_hopeless_link_the_coordinator_decides_alone_and_says_so():

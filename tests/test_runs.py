@@ -70,6 +70,19 @@ def test_an_interrupted_run_resumes_to_the_same_result(data, options):
 
 
 @pytest.mark.usefixtures("_no_report")
+def test_a_regression_resumes_after_its_normalisation_has_settled():
+    views, _ = vectors(80, "ab")
+
+    def stop(stage, done, total):
+        if stage == "Training" and done == 35:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        splitsense.fit(views, views["a"][:, 0], steps=50, out="run", progress=stop)
+    resumed = splitsense.fit(views, views["a"][:, 0], steps=50, out="run")
+    assert weights(resumed) == weights(splitsense.fit(views, views["a"][:, 0], steps=50))
+
+
 def test_a_full_disk_at_any_write_loses_nothing(monkeypatch):
     source, sync = records(*vectors(60, "ab")), os.fsync
     expected = outcome(splitsense.run(source, steps=30))

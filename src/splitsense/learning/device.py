@@ -98,9 +98,9 @@ class Device:
         size = measure(network, torch.zeros(1, *shape)) if setup.training else Size()
         if self._trained:
             inherit(network, self._trained.under("network."))
-        self._normalises = any(
-            isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in network.modules()
-        )
+        self._norms = [
+            layer for layer in network.modules() if isinstance(layer, nn.modules.batchnorm._BatchNorm)
+        ]
         self.learner = Learner(network, settings.training, self._accelerator)
         return m.Ready(pack((self._positions >= 0).astype(np.uint8), 1), shape, code_shape, *size)
 
@@ -139,10 +139,14 @@ class Device:
     def _forward(self, request: m.Request, step: int, rows: m.Rows, rng: np.random.Generator) -> Tensor:
         count = len(rows)
         seed_torch(self._accelerator, self._settings.seed, "device", self.name, step)
-        if self._normalises and count < (steady := max(2, min(request.count, STEADY_BATCH))):
+        if self._norms and count < (steady := max(2, min(request.count, STEADY_BATCH))):
             # Batch statistics of a few samples are noise. The device fills up with others, which it keeps.
             rows = np.concatenate([rows, rng.choice(self._training, steady - count)])
-        codes: Tensor = self.learner.mode(training=True)(self._inputs(rows))
+        network, training = self.learner.mode(training=True), self._settings.training
+        if training.settle and training.steps and step >= (1 - training.settle) * training.steps:
+            for layer in self._norms:
+                layer.eval()
+        codes: Tensor = network(self._inputs(rows))
         return codes if len(rows) == count else codes[:count]
 
     def _learn(self, step: int, payload: bytes) -> None:

@@ -25,6 +25,7 @@ RECIPES: dict[str, Values] = {
         "training.weight_decay": 0.3,
         "training.schedule": "one-cycle",
         "training.augment": None,
+        "training.settle": None,
         "training.label_smoothing": 0.1,
         "training.balance": 0.75,
         "training.rehearse_silence": True,

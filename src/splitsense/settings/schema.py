@@ -70,6 +70,7 @@ class TrainingSettings(Section):
     weight_decay: Annotated[float, Field(ge=0)] = 0.0
     schedule: Literal["constant", "one-cycle"] = "constant"
     augment: Annotated[float, Field(ge=0, le=3)] | None = 0.0
+    settle: Share | None = 0.0
     label_smoothing: Share = 0.0
     balance: Share = 0.0
     rehearse_silence: bool = False

@@ -36,6 +36,9 @@ def sized(experiment: Experiment, samples: int, task: Task) -> Values:
         chosen["training.learning_rate"] = 0.002 if experiment.start_from else rate
     if training.momentum is None:
         chosen["training.momentum"] = momentum
+    if training.settle is None:
+        # A batch's own statistics blur each code, which guards classes against overfitting but limits values.
+        chosen["training.settle"] = 0.5 if task == "regression" else 0.0
     if training.augment is None:
         # Variation pays only once samples come round again; before that it just slows learning.
         passes = steps * batch_size / samples
