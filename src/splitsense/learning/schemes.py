@@ -114,7 +114,7 @@ class SplitSteps:
         if not session.objective.classes and len(shares) > 1:
             # What silent devices would have explained is noise, which must not drown the full answer's error.
             spread = (errors.detach() * counted).sum(1) / counted.sum(1).clamp_min(1) + 1e-6
-            weights = weights * (spread[0] / spread).clamp_max(1)[:, None]
+            weights = weights * (spread[0] / spread).clamp_max(1).sqrt()[:, None]
         loss = (errors * weights).sum()
         self._learner.learn(step, loss)
         session.switchboard.ledger.head_samples += len(targets)
