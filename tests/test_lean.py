@@ -52,6 +52,14 @@ def test_a_useless_sensor_does_not_make_it_worse(seed):
     assert accuracy(splitsense.fit(*train, seed=seed), views, labels) > alone - 0.02
 
 
+def test_a_weak_sensor_is_not_taken_for_a_useless_one_on_few_samples():
+    centres, rng = 0.6 * np.random.default_rng(1).normal(size=(3, 5, 8)), np.random.default_rng(0)
+    labels = rng.integers(5, size=2300)
+    views = {name: (centres[k][labels] + rng.normal(size=(2300, 8)))[:240] for k, name in enumerate("abc")}
+    devices = splitsense.fit(views, labels[:240], steps=500).metrics["devices"]
+    assert [device["trust"] for device in devices.values()] == [1, 1, 1]
+
+
 def test_devices_may_differ_in_kind_and_shape():
     rng = np.random.default_rng(0)
     camera, labels = pictures(240, "c", side=20)

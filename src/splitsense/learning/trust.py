@@ -22,8 +22,8 @@ SHARPNESSES = np.geomspace(0.25, 4, 17).tolist()
 def weigh(decider: Decider, codes: Sequence[Tensor], present: Tensor, targets: Tensor) -> None:
     """Set the decider's trust and sharpness.
 
-    A device starts with full trust if alone it clearly beats guessing, and else with none. Each then
-    moves from there only where that clearly lowers the loss of all devices together. Many moves are
+    A device that alone does not clearly beat guessing is dropped if the others do as well without it.
+    Trust then moves only where that clearly lowers the loss of all devices together. Many moves are
     tried, so that bar is the higher one.
     """
 
@@ -36,9 +36,12 @@ def weigh(decider: Decider, codes: Sequence[Tensor], present: Tensor, targets: T
     decider.sharpness.fill_(1)
     if len(targets) < FEWEST_SAMPLES:
         return
-    trust = everyone.new_tensor([_informs(decider, codes, present, targets, k) for k in range(len(codes))])
-    trust = trust if trust.any() else everyone
-    sharpness, best = judge(trust)
+    doubtful = [k for k in range(len(codes)) if not _informs(decider, codes, present, targets, k)]
+    trust, (sharpness, best) = everyone, judge(everyone)
+    for device in sorted(doubtful, key=lambda k: float(judge(_with(everyone, k, 0))[1].mean())):
+        factor, tried = judge(candidate := _with(trust, device, 0))
+        if candidate.any() and tried.mean() <= best.mean():
+            trust, sharpness, best = candidate, factor, tried
     for _ in range(2):
         for device in range(len(codes)):
             # Devices that tell something only together are found by trying all at once.
@@ -50,10 +53,15 @@ def weigh(decider: Decider, codes: Sequence[Tensor], present: Tensor, targets: T
     decider.sharpness.fill_(sharpness)
 
 
+def _with(trust: Tensor, device: int, level: float) -> Tensor:
+    changed = trust.clone()
+    changed[device] = level
+    return changed
+
+
 def _changes(trust: Tensor, device: int) -> Iterator[Tensor]:
     for level in LEVELS:
-        changed = trust.clone()
-        changed[device] = level
+        changed = _with(trust, device, level)
         if changed.max() == 1 and not torch.equal(changed, trust):
             yield changed
 
