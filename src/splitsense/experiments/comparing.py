@@ -1,5 +1,6 @@
 """`compare`: several recipes and seeds, each an ordinary run, in parallel."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -99,11 +100,13 @@ def run_trials(trials: Sequence[Trial], folder: Path, jobs: int | None, progress
     progress("Trials", 0, len(trials))
     left_out: dict[LeftOut, None] = {}
     try:
-        for done, entries in enumerate(
-            Parallel(workers, return_as="generator_unordered", batch_size=1)(work), 1
-        ):
-            left_out |= dict.fromkeys(entries)
-            progress("Trials", done, len(trials))
+        with warnings.catch_warnings():
+            # joblib replaces a worker that has grown, as one does on loading PyTorch. No trial is lost.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+            results = Parallel(workers, return_as="generator_unordered", batch_size=1)(work)
+            for done, entries in enumerate(results, 1):
+                left_out |= dict.fromkeys(entries)
+                progress("Trials", done, len(trials))
     finally:
         _last_read.clear()
     warn_of(list(left_out))
