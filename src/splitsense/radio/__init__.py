@@ -5,3 +5,6 @@ from numpy.typing import NDArray
 
 Reals = NDArray[np.floating]
 Complexes = NDArray[np.complexfloating]
+
+NEAR_M = 0.3
+"""Power falls with distance only in the far field. Whatever is nearer counts as this far."""

@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from splitsense.radio import Complexes, Reals
-from splitsense.radio.echoes import NEAR_M
+from splitsense.radio import NEAR_M, Complexes, Reals
 from splitsense.settings.radar import LIGHT_MPS, Point
 
 REFLECTION_DB = {1: (-10.0, 4.0), 2: (-16.0, 5.0)}

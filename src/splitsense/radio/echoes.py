@@ -14,12 +14,10 @@ import math
 import numpy as np
 from scipy.special import jv
 
-from splitsense.radio import Complexes, Reals
+from splitsense.radio import NEAR_M, Complexes, Reals
 from splitsense.radio.noise import add_noise, phasors, watts
 from splitsense.settings.radar import LIGHT_MPS, Waveform
 
-NEAR_M = 0.3
-"""The radar equation holds only in the far field. Nearer targets count as this far, for their power."""
 SERIES_ERROR = 2e-7
 PULSES_AT_ONCE = 4096
 

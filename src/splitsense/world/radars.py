@@ -8,7 +8,7 @@ import numpy as np
 from scipy.interpolate import BSpline, make_interp_spline
 from scipy.sparse import csr_array
 
-from splitsense.radio import Complexes, Reals, echoes
+from splitsense.radio import NEAR_M, Complexes, Reals, echoes
 from splitsense.radio.channel import reflection_gain
 from splitsense.radio.modem import CHIRPS_A_BYTE, modulate
 from splitsense.radio.spectrogram import Receiver, Spectrogram
@@ -39,7 +39,7 @@ def clutter(scene: SceneSettings, radar: Radar) -> Complexes:
     rng, position = generator(scene.room_seed, "clutter"), np.array(radar.position)
     low, high = map(np.array, scene.bounds)
     surfaces = np.concatenate([position - low, high - position])
-    mirrors = [math.pi * d**2 * reflection_gain(1, rng) * (d >= echoes.NEAR_M) for d in surfaces]
+    mirrors = [math.pi * d**2 * reflection_gain(1, rng) * (d >= NEAR_M) for d in surfaces]
     furniture = rng.uniform(low, np.minimum(high, [math.inf, math.inf, 2]), (scene.furniture, 3))
     sections = np.concatenate([mirrors, 10 ** (rng.normal(*FURNITURE_DB, scene.furniture) / 10)])
     ranges = np.concatenate([surfaces, np.linalg.norm(furniture - position, axis=1)])
