@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import splitsense
 from splitsense.experiments.job import make_job
-from splitsense.experiments.simulating import Stage
+from splitsense.experiments.radar_room import Stage
 from splitsense.radio import echoes, modem
 from splitsense.radio.spectrogram import without_strongest_component
 
@@ -25,7 +25,7 @@ WIDE = {"radar.sweep_hz": 4e9, "radar.sample_rate_hz": 20e6}
 
 
 def stage(settings):
-    return Stage.of(make_job("radar-room", {"settings": settings}).experiment)
+    return Stage(make_job("radar-room", {"settings": settings}).experiment)
 
 
 def directly(sensor, targets, rng):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import signal, stats
 
 from splitsense.experiments.job import make_job
-from splitsense.experiments.simulating import Stage
+from splitsense.experiments.radar_room import Stage
 from splitsense.radio import echoes, noise
 from splitsense.radio.spectrogram import without_strongest_component
 from splitsense.settings.radar import Waveform
@@ -22,7 +22,7 @@ TIMES = np.linspace(0, 0.5, 101)
 
 
 def stage(settings):
-    return Stage.of(make_job("radar-room", {"settings": settings}).experiment)
+    return Stage(make_job("radar-room", {"settings": settings}).experiment)
 
 
 def point(sensor, range_m, towards_mps, section_m2=1.0):

@@ -8,7 +8,7 @@ from sample_motion import write_bvh
 
 import splitsense
 from splitsense import InputError
-from splitsense.experiments import simulating
+from splitsense.experiments import radar_room
 from splitsense.experiments.job import make_job
 
 
@@ -17,7 +17,7 @@ def contents(folder, pattern="*/*/*.png"):
 
 
 def test_samples_are_the_same_for_any_workers_count_and_interruption(monkeypatch):
-    monkeypatch.setattr(simulating, "VALUES_A_TASK", 3_000_000)
+    monkeypatch.setattr(radar_room, "VALUES_A_TASK", 3_000_000)
     whole = splitsense.simulate("radar-room", "one", samples=20, jobs=1)
     assert len(set(contents(whole).values())) == 60
     assert contents(splitsense.simulate("radar-room", "two", samples=20, jobs=2)) == contents(whole)

@@ -40,7 +40,7 @@ def simulate(
         splitsense.simulate(
             source, out, samples=samples, seed=seed, jobs=jobs, settings=values, progress=progress
         )
-    display.say(f"The samples are in {out}. Look at room.png and spectrograms.png there.")
+    display.say(f"The samples are in {out}. The .png files there show the scene.")
 
 
 def spectrogram(

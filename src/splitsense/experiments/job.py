@@ -83,8 +83,8 @@ def supplied(job: Job, progress: Progress, jobs: int | None = None) -> Job:
     if job.records is not None or not experiment.scene.kind:
         return job
     for name in (*(experiment.data.devices or ()), *filter(None, [experiment.coordinator])):
-        if name not in experiment.radars:
-            raise InputError(f"The room has no device '{name}'. {suggest(name, experiment.radars)}")
+        if name not in experiment.sensors:
+            raise InputError(f"The room has no device '{name}'. {suggest(name, experiment.sensors)}")
     # A finished folder is data like any other: it needs neither its motion files nor today's physics.
     if (
         job.folder

@@ -17,12 +17,11 @@ from splitsense.experiments.comparing import (
 )
 from splitsense.experiments.folder import RunFolder, file_name
 from splitsense.experiments.job import RUNS, find_samples, make_job, supplied
-from splitsense.experiments.simulated import EXAMPLES
 from splitsense.progress import Progress, silent
 from splitsense.settings.files import update
 from splitsense.settings.options import Options, PathName, option_values
 from splitsense.settings.recipes import Values
-from splitsense.storage import write_bytes, write_table
+from splitsense.storage import write_table
 
 RECIPES = ("vfl-a-ewa", "vfl-a-cat", "vfl-b-ewa", "vfl-b-cat", "on-device", "h-feel", "centralized", "lean")
 SWEPT_RECIPES = ("vfl-b-ewa", "lean")
@@ -74,13 +73,13 @@ def reproduce(
     swept = _power_sweep(trials, POWERS_DBM[::2] if quick else POWERS_DBM)
     table = run_trials([*trials, *swept], folder, jobs, progress)
 
+    from splitsense.report.pages import copy_examples
     from splitsense.report.reproduction import write_radar_reproduction
 
     main, sweep = table[: len(trials)].drop(columns="power_dbm", errors="ignore"), table[len(trials) :]
     write_table(folder / "trials.csv", main)
     write_table(folder / "power.csv", sweep)
-    if first.folder and first.experiment.scene.kind:
-        write_bytes(folder / EXAMPLES, (first.folder / EXAMPLES).read_bytes())
+    copy_examples(first.experiment.scene.kind and first.folder, folder)
     write_radar_reproduction(folder, first.name, main, sweep, bool(first.experiment.scene.kind), quick)
     return Comparison(folder.resolve(), main)
 

@@ -79,7 +79,7 @@ def simulate(
     }
     job = make_job(source, {"settings": {**(settings or {}), **given}})
     if not job.experiment.scene.kind:
-        raise InputError(f"{source} describes no scene. Use radar-room, or set kind under [scene].")
+        raise InputError(f"{source} describes no scene. Use a bundled one, or set kind under [scene].")
 
     from splitsense.experiments.simulating import write_samples
 

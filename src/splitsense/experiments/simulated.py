@@ -1,15 +1,18 @@
-"""A simulated data folder: what it records about itself."""
+"""A simulated data folder: what it records about itself, and how it is filled."""
 
 import json
+import os
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from splitsense.errors import InputError
 from splitsense.experiments.folder import holds_files
+from splitsense.progress import Progress
 from splitsense.settings.files import flatten
 from splitsense.settings.recipes import Values
 from splitsense.settings.scene import Room
@@ -18,7 +21,35 @@ from splitsense.storage import read_json, write_json
 FORMAT = 1
 PHYSICS = 1
 """Rises when the same settings would give other samples, so that old and new ones are never mixed."""
-FACTS, EXAMPLES, TEST_IDS = "simulation.json", "scene.npz", "test-ids.txt"
+FACTS, TEST_IDS = "simulation.json", "test-ids.txt"
+Result = TypeVar("Result")
+
+
+def is_written(path: Path | str) -> bool:
+    """A power cut can leave an empty file."""
+    try:
+        return os.stat(path).st_size > 0  # noqa: PTH116 (a Path for each file would double the time)
+    except FileNotFoundError:
+        return False
+
+
+def run_tasks(
+    stage: str,
+    work: Callable[..., Result],
+    tasks: Sequence[tuple[Any, ...]],
+    jobs: int | None,
+    progress: Progress,
+) -> Iterator[Result]:
+    """The results in order. Each task's last argument is its range of samples."""
+    from joblib import Parallel, cpu_count, delayed
+
+    # Starting a worker takes as long as three tasks.
+    workers, total = jobs or max(1, min(cpu_count(), len(tasks) // 3)), tasks[-1][-1].stop
+    progress(stage, 0, total)
+    results = Parallel(workers, return_as="generator", batch_size=1)(delayed(work)(*task) for task in tasks)
+    for task, result in zip(tasks, results, strict=True):
+        progress(stage, task[-1].stop, total)
+        yield result
 
 
 def room_values(room: Room) -> Values:

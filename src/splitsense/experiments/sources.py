@@ -12,14 +12,24 @@ from splitsense.settings.scene import PAPER_POSITIONS, PAPER_TABLES
 from splitsense.settings.schema import Experiment
 from splitsense.settings.section import names
 
-BUNDLED: dict[str, Values] = {"radar-room": {"scene.kind": "radar-room", "link.kind": "isac"}}
+BUNDLED: dict[str, Values] = {
+    "radar-room": {"scene.kind": "radar-room", "link.kind": "isac"},
+    "camera-link": {"scene.kind": "camera-link"},
+    "radar-camera": {
+        "scene.kind": "radar-room",
+        "cameras.camera.position": (0.1, -1.4, 2.4),
+        "cameras.camera.look_at": (2.0, 0.1, 0.7),
+    },
+}
 
 
 def source_values(source: str, options: Values) -> Values:
     """The source's settings with the options applied. `./radar-room` names a folder, not the experiment."""
     path = Path(source).expanduser()
     if source in BUNDLED:
-        values = BUNDLED[source] | {"coordinator": _last_radar(options.get("data.devices"))}
+        values = dict(BUNDLED[source])
+        if source == "radar-room":
+            values["coordinator"] = _last_radar(options.get("data.devices"))
     elif path.is_dir():
         values = {"data.folder": path}
     elif path.is_file() and path.suffix.lower() == ".toml":
@@ -35,12 +45,11 @@ def source_values(source: str, options: Values) -> Values:
         simulated := SimulatedFolder(Path(folder).expanduser()).values
     ):
         return simulated | values | options
-    if (values | options).get("scene.kind"):
-        # A file's own radars or people replace the paper's. Options change them, or add to them.
-        described = {key.partition(".")[0] for key in values}
-        values = (
-            flatten({name: table for name, table in PAPER_TABLES.items() if name not in described}) | values
-        )
+    if kind := (values | options).get("scene.kind"):
+        # A file's own sensors or people replace the paper's. Options change them, or add to them.
+        described = {key.partition(".")[0] for key in values} - {"scene"}
+        tables = PAPER_TABLES.get(str(kind), {})
+        values = flatten({name: table for name, table in tables.items() if name not in described}) | values
     elif not folder:
         raise InputError(f"{path} names no data. Set folder under [data], or kind under [scene].")
     return values | options
@@ -48,7 +57,7 @@ def source_values(source: str, options: Values) -> Values:
 
 def _last_radar(devices: str | Sequence[str] | None) -> str:
     """The paper's third radar coordinates, or else the last of those that are used."""
-    *_, third = PAPER_TABLES["radars"]
+    *_, third = PAPER_TABLES["radar-room"]["radars"]
     used = sorted(names(devices) if isinstance(devices, str) else devices or ())
     return used[-1] if used and third not in used else third
 

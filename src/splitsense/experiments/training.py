@@ -12,14 +12,13 @@ from splitsense.experiments import scoring
 from splitsense.experiments.folder import FORMAT, RunFolder, locked
 from splitsense.experiments.job import Job
 from splitsense.experiments.parties import assemble, default_threads, torch_settings
-from splitsense.experiments.simulated import EXAMPLES
 from splitsense.learning.checkpoints import read_state
 from splitsense.learning.coordinator import Coordinator, stored_model
 from splitsense.learning.device import Device
 from splitsense.learning.objective import Objective
 from splitsense.learning.session import Roster
 from splitsense.progress import Progress
-from splitsense.report.pages import write_run_report
+from splitsense.report.pages import copy_examples, write_run_report
 from splitsense.settings.files import update
 from splitsense.storage import write_bytes, write_json, write_table
 
@@ -91,8 +90,7 @@ def _conclude(job: Job, dataset: Dataset, folder: RunFolder, coordinator: Coordi
                 f"{name} was not heard in {account.silent_steps:,} of {coordinator.journal.step:,} steps."
             )
             log.warning(notes[-1])
-    if job.folder and experiment.scene.kind and (job.folder / EXAMPLES).exists():
-        write_bytes(folder.path / EXAMPLES, (job.folder / EXAMPLES).read_bytes())
+    copy_examples(experiment.scene.kind and job.folder, folder.path)
     metrics = {
         "format": FORMAT,
         "name": job.name,

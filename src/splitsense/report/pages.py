@@ -15,9 +15,10 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from splitsense.report import plots, radar_plots, wording
+from splitsense.report import plots, radar_plots, scene_plots, wording
 from splitsense.storage import read_table, write_bytes, writing
 
+EXAMPLES = "scene.npz"
 MOST_PLOTTED_CLASSES = 500
 MOST_LEFT_OUT_SHOWN = 100
 
@@ -55,12 +56,24 @@ def write_run_report(folder: Path, metrics: Mapping[str, Any]) -> Path:
 
 
 def scene_drawings(folder: Path) -> dict[str, Callable[[], Figure]]:
-    """The room and its example spectrograms, if the folder's samples were simulated."""
-    if not (path := folder / "scene.npz").exists():
+    """The room and its examples, if the folder's samples were simulated."""
+    if not (path := folder / EXAMPLES).exists():
         return {}
     with np.load(path) as file:
         scene = dict(file)
-    return {"room": partial(radar_plots.room, scene), "spectrograms": partial(radar_plots.examples, scene)}
+    drawings = (
+        ("room", scene_plots.room, "room_m"),
+        ("spectrograms", radar_plots.examples, "power_db/0/0"),
+        ("power", scene_plots.power, "power"),
+        ("depths", scene_plots.depths, "depth_mm/0"),
+    )
+    return {name: partial(draw, scene) for name, draw, needed in drawings if needed in scene}
+
+
+def copy_examples(data: Path | None, folder: Path) -> None:
+    """Let a report show the scene that its data came from, if that was simulated."""
+    if data and (data / EXAMPLES).exists():
+        write_bytes(folder / EXAMPLES, (data / EXAMPLES).read_bytes())
 
 
 def histories_of(folder: Path, trials: pd.DataFrame) -> dict[str, list[pd.DataFrame]]:

@@ -8,9 +8,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from numpy.typing import NDArray
 
 from splitsense.report.wording import metric_name, metric_of
 
+Array = NDArray[Any]
 BLUE, ORANGE, GREY = "#1f6fb2", "#d9822b", "#6b7280"
 STYLE: dict[Any, Any] = {
     "font.size": 9,

@@ -1,48 +1,18 @@
-"""Plots of the radar room, of spectrograms, and of the link against its power."""
+"""Plots of spectrograms, and of the link against its power."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
-from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
-from numpy.typing import NDArray
 
-from splitsense.report.plots import BLUE, GREY, canvas, logarithmic, short
+from splitsense.report.plots import BLUE, GREY, Array, canvas, logarithmic, short
 
-Array = NDArray[Any]
 VELOCITY = "velocity towards the radar (m/s)"
 MOST_COLUMNS = 2000
-
-
-def room(scene: Mapping[str, Array]) -> Figure:
-    """From above: the radars, where people start, and the paths of the example samples."""
-    (length, width, _), (along, across) = scene["room_m"], scene["area_m"]
-    figure, axes = canvas(6.4, 3.6)
-    axes.add_patch(Rectangle((0, -width / 2), length, width, fill=False, linewidth=1.5))
-    corner = ((length - along) / 2, -across / 2)
-    axes.add_patch(Rectangle(corner, along, across, color="#eef2f7", zorder=0, label="starting area"))
-    for name, (x, y, z) in zip(scene["radars"], scene["positions_m"], strict=True):
-        axes.plot(x, y, "^", color="black", markersize=9, clip_on=False)
-        left, low = x < length / 2, y <= 0
-        axes.annotate(
-            f"{short(name)}, {z:g} m up",
-            (x, y),
-            (7 if left else -7, 7 if low else -7),
-            textcoords="offset points",
-            ha="left" if left else "right",
-            va="bottom" if low else "top",
-        )
-    for index, name in enumerate(scene["classes"]):
-        axes.plot(*scene[f"path_m/{index}"].T, marker="o", markevery=[0], markersize=4, label=short(name))
-    axes.set(xlabel="x (m)", ylabel="y (m)", aspect="equal")
-    axes.margins(0.04)
-    figure.legend(loc="outside right upper")
-    return figure
 
 
 def _show(axes: Axes, power_db: Array, velocity_mps: Array, time_s: Array, range_db: float) -> AxesImage:

@@ -1,18 +1,20 @@
-"""A simulated room: its size, who moves in it, and whether the radars can be what the settings say."""
+"""A simulated room: its size, who moves in it, and whether the sensors can be what the settings say."""
 
 import itertools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from splitsense.settings.camera import RECEIVER, Beam, Camera
 from splitsense.settings.radar import Point, Radar, SpectrogramSettings, Waveform
 from splitsense.settings.section import Listed, Section, Seed, Spanning
 
 MAX_SAMPLES = 1_000_000
+MAX_RECORDING_S = 86_400
 MAX_CHIRP_SAMPLES = 4096
 MAX_ECHO_VALUES = 2**25
 SHORTEST_WINDOW = 8
@@ -20,7 +22,7 @@ SHORTEST_WINDOW = 8
 
 PAPER_POSITIONS = ((0.0, 0.0, 1.0), (3.0, 1.5, 1.0), (4.5, -1.0, 1.0))
 _CHILD, _ADULT = (0.9, 1.2), (1.6, 1.9)
-PAPER_TABLES: dict[str, dict[str, Any]] = {
+_RADAR_PAPER: dict[str, dict[str, Any]] = {
     "radars": {f"radar_{k}": {"position": place} for k, place in enumerate(PAPER_POSITIONS, 1)},
     "people": {
         "child-walking": {"height_m": _CHILD, "speed": 0.5},
@@ -30,6 +32,15 @@ PAPER_TABLES: dict[str, dict[str, Any]] = {
         "standing": {"height_m": (_CHILD[0], _ADULT[1]), "speed": 0.0},
     },
 }
+_CAMERA_PAPER: dict[str, dict[str, Any]] = {
+    "scene": {"samples": 3840},
+    "cameras": {
+        "camera_a": {"position": (0.25, 0.0, 1.1), "fps": 30.0},
+        "camera_b": {"position": (4.4, -1.4, 2.2), "fps": 10.0},
+    },
+}
+PAPER_TABLES = {"radar-room": _RADAR_PAPER, "camera-link": _CAMERA_PAPER}
+"""What each kind of scene holds, unless a file says otherwise."""
 
 
 def _ascending(span: tuple[float, float]) -> tuple[float, float]:
@@ -54,7 +65,7 @@ class People(Section):
 
 
 class SceneSettings(Section):
-    kind: Literal["radar-room"] | None = None
+    kind: Literal["radar-room", "camera-link"] | None = None
     samples: Annotated[int, Field(ge=1, le=MAX_SAMPLES)] = 4000
     seed: Seed = 0
     duration_s: Annotated[float, Field(ge=0.01, le=60)] = 0.5
@@ -68,6 +79,14 @@ class SceneSettings(Section):
     motions: Path | None = None
     motion_height_m: Heights = _ADULT
     motion_up: Literal["y", "z"] | None = None
+    walkers: Annotated[int, Field(ge=1, le=8)] = 1
+    walker_height_m: Heights = _ADULT
+    test_samples: Annotated[int, Field(ge=0, le=MAX_SAMPLES)] = 0
+    """Of a second recording, to test on."""
+
+    @property
+    def middle(self) -> Point:
+        return self.room_m[0] / 2, 0.0, 1.0
 
     @property
     def bounds(self) -> tuple[Point, Point]:
@@ -92,6 +111,12 @@ class Room(Section):
     radar: Waveform = Waveform()
     radars: dict[str, Radar] = Field(default={})
     spectrogram: SpectrogramSettings = SpectrogramSettings()
+    cameras: dict[str, Camera] = Field(default={})
+    beam: Beam = Beam()
+
+    @property
+    def sensors(self) -> list[str]:
+        return [*self.cameras, *([RECEIVER] if self.scene.kind == "camera-link" else self.radars)]
 
     def placed(self) -> dict[str, Radar]:
         """Each radar in full. Without a carrier of its own, it takes the sub-channel after the last."""
@@ -106,13 +131,29 @@ class Room(Section):
     def _is_possible(self) -> Self:
         for name, radar in self.radars.items():
             self.scene.require_inside(f"radars.{name}.position", radar.position)
+        for name, camera in self.cameras.items():
+            self.scene.require_inside(f"cameras.{name}.position", camera.position)
+            if math.dist(camera.position, camera.look_at or self.scene.middle) < 1e-3:
+                raise ValueError(f"cameras.{name}.look_at must differ from its position")
         if self.scene.kind:
-            _require_folder_names("radars", self.radars)
+            _require_folder_names("radars and cameras", self.sensors)
+        if self.scene.kind == "camera-link":
+            self._require_crossing()
+        elif self.scene.kind:
             _require_folder_names("people", self.people)
             self._require_space()
             for name, radar in self.placed().items():
                 self._require_sampling(name, radar)
         return self
+
+    def _require_crossing(self) -> None:
+        scene = self.scene
+        scene.require_inside("beam.transmitter", self.beam.transmitter)
+        scene.require_inside("beam.receiver", self.beam.receiver)
+        if self.radars or self.people or scene.motions:
+            raise ValueError("camera-link has cameras and walkers, but no radars, people or scene.motions")
+        if (seconds := max(scene.samples, scene.test_samples) * self.beam.interval_s) > MAX_RECORDING_S:
+            raise ValueError(f"that makes a recording of {seconds:,.0f} s; the limit is {MAX_RECORDING_S:,}")
 
     def _require_space(self) -> None:
         scene = self.scene
@@ -156,9 +197,9 @@ class Room(Section):
             )
 
 
-def _require_folder_names(table: str, names: Mapping[str, object]) -> None:
+def _require_folder_names(table: str, names: Collection[str]) -> None:
     for name in names:
         if not re.fullmatch(r"\w([\w -]{0,62}\w)?", name):
             raise ValueError(f"{table}: '{name}' becomes a folder, so use up to 64 letters, digits, _ and -")
     if len({name.casefold() for name in names}) < len(names):
-        raise ValueError(f"{table}: two of {', '.join(names)} differ only in letter case")
+        raise ValueError(f"{table}: two of {', '.join(names)} are the same, letter case aside")

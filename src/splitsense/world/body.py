@@ -121,3 +121,12 @@ def cross_sections_m2(body: Ellipsoids, directions: Reals) -> Reals:
     a, b, c = body.radii**2, body.half_widths**2, body.half_lengths**2
     extent = a + (b - a) * dot(directions, body.across) ** 2 + (c - a) * dot(directions, body.axes) ** 2
     return np.asarray(SKIN_REFLECTIVITY * math.pi * a * b * c / extent**2)
+
+
+def shapes(body: Ellipsoids, power: int) -> Reals:
+    """For each part, the 3 × 3 matrix that stretches each of its axes by that half-length to this power."""
+    matrices = body.radii[:, None, None] ** power * np.eye(3)
+    for direction, half in ((body.axes, body.half_lengths), (body.across, body.half_widths)):
+        excess = (half**power - body.radii**power)[..., None, None]
+        matrices = matrices + excess * direction[..., None] * direction[..., None, :]
+    return np.asarray(matrices)
