@@ -46,7 +46,7 @@ def test_whatever_the_csv_module_writes_is_read_back(rows, separator):
     with tempfile.TemporaryDirectory() as folder:
         with (path := Path(folder, "t.csv")).open("w", newline="", encoding="utf-8") as file:
             csv.writer(file, delimiter=separator).writerows([("id", "label", "group"), *rows])
-        assert [row[1:] for row in read_labels(path)] == rows
+        assert [row[1:4] for row in read_labels(path)] == rows
 
 
 @pytest.mark.parametrize(

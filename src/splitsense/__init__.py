@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from splitsense.data.records import Record
+    from splitsense.data.records import Record, Series
     from splitsense.errors import InputError
     from splitsense.experiments.checking import check
     from splitsense.experiments.comparing import compare
@@ -20,6 +20,7 @@ __all__ = [
     "MemoryLink",
     "Record",
     "Run",
+    "Series",
     "StepPlan",
     "StepState",
     "check",
@@ -36,7 +37,7 @@ __all__ = [
 
 # Each name is imported when first used, so that the command line starts at once.
 _HOMES = {
-    "data.records": ("Record",),
+    "data.records": ("Record", "Series"),
     "errors": ("InputError",),
     "experiments.checking": ("check",),
     "experiments.comparing": ("compare",),

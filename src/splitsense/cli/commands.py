@@ -7,12 +7,15 @@ from typing import Annotated
 import typer
 
 import splitsense
-from splitsense.cli import radar
+from splitsense.cli import sensors
 from splitsense.cli.options import (
     Coordinator,
     Devices,
+    Forecast,
+    Horizon,
     Jobs,
     Labels,
+    LookBack,
     Out,
     Recipe,
     RunFolder,
@@ -21,6 +24,7 @@ from splitsense.cli.options import (
     Source,
     StartFrom,
     Steps,
+    Stride,
     Task,
     TestIds,
     api_options,
@@ -48,6 +52,10 @@ def run(
     labels: Labels = None,
     test_ids: TestIds = None,
     task: Task = None,
+    forecast: Forecast = None,
+    look_back: LookBack = None,
+    horizon: Horizon = None,
+    stride: Stride = None,
     steps: Steps = None,
     seed: Seed = None,
     start_from: StartFrom = None,
@@ -75,6 +83,10 @@ def check(
     labels: Labels = None,
     test_ids: TestIds = None,
     task: Task = None,
+    forecast: Forecast = None,
+    look_back: LookBack = None,
+    horizon: Horizon = None,
+    stride: Stride = None,
     steps: Steps = None,
     seed: Seed = None,
     start_from: StartFrom = None,
@@ -121,6 +133,10 @@ def compare(
     labels: Labels = None,
     test_ids: TestIds = None,
     task: Task = None,
+    forecast: Forecast = None,
+    look_back: LookBack = None,
+    horizon: Horizon = None,
+    stride: Stride = None,
     steps: Steps = None,
     seed: Seed = None,
     start_from: StartFrom = None,
@@ -150,7 +166,7 @@ def report(folder: RunFolder) -> None:
     typer.echo(splitsense.load(folder).report())
 
 
-for command in (radar.simulate, radar.spectrogram, radar.reproduce):
+for command in (sensors.simulate, sensors.spectrogram, sensors.reproduce):
     app.command()(command)
 
 

@@ -93,6 +93,10 @@ def show_run(run: "Run") -> None:
     metrics = run.metrics
     figure = wording.figure_format(metrics["task"])
     say(wording.headline(metrics), "bold")
+    for line in wording.forecast_lines(metrics):
+        say(line)
+    if (events := metrics["events"]) and events["caught"]:
+        say(f"The median alarm is {wording.delay(events['median_delay_s'])}. The table counts windows.")
     rows = [
         (
             name,
@@ -125,6 +129,12 @@ def show_findings(findings: "Findings", everything: bool) -> None:
     for name, found in findings.devices.items():
         if found.lacks:
             say(f"{name} lacks {some(found.lacks, len(found.lacks) if everything else MOST_LISTED)}")
+    if experiment.windowed:
+        windows = experiment.windows
+        say(
+            f"Windows hold {windows.look_back_s:g} s, come every {windows.stride_s:g} s "
+            f"and predict {windows.horizon_s or 0:g} s ahead."
+        )
     if findings.value_range:
         say("Labels run from {:g} to {:g}.".format(*findings.value_range))
     counts = {**findings.classes, "(all)": Counter(findings.sizes)}
@@ -152,4 +162,6 @@ def show_findings(findings: "Findings", everything: bool) -> None:
 def show_comparison(comparison: "Comparison") -> None:
     header, rows = wording.comparison_table(comparison.trials)
     _table(header, rows)
+    for line in wording.baselines(comparison.trials):
+        say(line)
     say(f"Report: {_near(comparison.folder / 'report.html')}")

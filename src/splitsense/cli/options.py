@@ -14,25 +14,42 @@ def option(text: str, metavar: str, *names: str) -> Any:
 
 
 Source = Annotated[
-    str, typer.Argument(metavar="SOURCE", help="A data folder, an experiment's .toml file, or 'radar-room'.")
+    str,
+    typer.Argument(
+        metavar="SOURCE",
+        help="A data folder, an experiment's .toml file, or radar-room, camera-link or radar-camera.",
+    ),
 ]
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a finished run.")]
 Recipe = Annotated[
     str | None,
     option(
-        "lean (the default), vfl-a-ewa, vfl-a-cat, vfl-b-ewa, vfl-b-cat, h-feel, centralized, on-device "
-        "or ed-1, ed-2, ...",
+        "lean (the default), vfl-a-ewa, vfl-a-cat, vfl-b-ewa, vfl-b-cat, h-feel, centralized, on-device, "
+        "ed-1, ed-2, ..., hetslagg or hetslfedavg",
         "NAME",
     ),
 ]
 Devices = Annotated[str | None, option("Use only these devices.", "A,B")]
 Coordinator = Annotated[str | None, option("The sensor that also coordinates; by default none.", "DEVICE")]
-Labels = Annotated[Path | None, option("A table with the columns id, label and optionally group.", "FILE")]
+Labels = Annotated[
+    Path | None,
+    option("A table with the columns id, label, optionally group, and for events start and end.", "FILE"),
+]
 TestIds = Annotated[
     Path | None, option("The test samples, one id a line; by default a seeded split.", "FILE")
 ]
 Task = Annotated[
     str | None, option("classification or regression; by default as the labels suggest.", "NAME")
+]
+Forecast = Annotated[
+    str | None, option("Predict this device's value; it then coordinates.", "DEVICE[:COLUMN]")
+]
+LookBack = Annotated[
+    float | None, option("A window's seconds; by default twice the horizon or the usual event.", "S")
+]
+Horizon = Annotated[float | None, option("How many seconds after a window's end to predict.", "S")]
+Stride = Annotated[
+    float | None, option("Seconds from one window to the next; by default from the look-back.", "S")
 ]
 Steps = Annotated[int | None, option("Training steps; by default sized from the data.", "N")]
 Seed = Annotated[int | None, option("The seed of the split and of training; by default 0.", "N")]

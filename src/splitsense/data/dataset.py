@@ -3,6 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from splitsense.data.labels import Labels, guess_task, interpret, natural_order, tidy_classes
 from splitsense.data.matching import Samples
@@ -12,9 +16,14 @@ from splitsense.data.tables import IdFinder, read_ids
 from splitsense.errors import InputError, some, suggest
 from splitsense.settings.schema import Experiment, SplitSettings
 
+if TYPE_CHECKING:
+    from splitsense.data.events import Event
+
 VALIDATION_SHARE = 0.1
 VALIDATION_MOST = 500
 GROUPS_TO_VALIDATE_BY_GROUP = 10
+FEWEST_RECORDINGS_TO_VALIDATE = 200
+"""A tenth of fewer would settle nothing, and is missed in training."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,25 @@ class Lineage:
     classes: Sequence[str] = ()
     parts: Mapping[str, str] = field(default_factory=dict)
     """The part that each of its samples was in."""
+    until_s: Mapping[str, float] = field(default_factory=dict)
+    """The last moment of each recording that it learned from."""
+
+
+@dataclass(frozen=True)
+class Moments:
+    """What only windows have."""
+
+    recordings: list[str]
+    times: NDArray[np.int64]
+    """The moment that each predicts, in microseconds."""
+    last: NDArray[np.float64] | None = None
+    """The forecast channel's last value in each."""
+    others: NDArray[np.float64] | None = None
+    """Its values at other horizons, for the training windows."""
+    events: Sequence["Event"] = ()
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        return {"id": np.array(self.recordings, object), "time": self.times / 1e6}
 
 
 @dataclass
@@ -36,16 +64,33 @@ class Dataset:
     groups: dict[str, str]
     left_out: list[LeftOut]
     notes: list[str]
+    moments: Moments | None = None
 
     @property
     def parts(self) -> list[str]:
         return [part for part, size in self.sizes.items() for _ in range(size)]
 
+    def rows(self, part: str) -> NDArray[np.int64]:
+        before = list(self.sizes.values())[: list(self.sizes).index(part)]
+        return sum(before) + np.arange(self.sizes[part])
+
+    def name(self, row: int) -> str:
+        """A sample as people would name it."""
+        if self.moments:
+            return f"{self.moments.recordings[row]} at {self.moments.times[row] / 1e6:.16g} s"
+        return self.ids[row]
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """What identifies each sample in a table."""
+        return self.moments.columns() if self.moments else {"id": np.array(self.ids, object)}
+
     def fingerprint(self) -> str:
         """Changes when any sample, label or part does."""
-        digest = sha256(repr((self.ids, self.sizes, self.labels.text)).encode())
+        digest = sha256(
+            repr((self.ids, self.sizes, self.labels.text, self.moments and self.moments.events)).encode()
+        )
         for name, store in self.samples.stores.items():
-            digest.update(repr((name, [store.checksums.get(sample) for sample in self.ids])).encode())
+            digest.update(repr((name, sorted(store.checksums.items()))).encode())
         return digest.hexdigest()
 
 
@@ -64,7 +109,7 @@ def divide(samples: Samples, experiment: Experiment, lineage: Lineage) -> Datase
     seed = experiment.seed if split.seed is None else split.seed
     left_out, notes = list(samples.left_out), []
 
-    listed = _listed_test(samples.ids, split, groups, left_out)
+    listed = listed_test(samples.ids, split, groups, left_out)
     open_ids = [sample for sample in samples.ids if sample not in listed]
     if not open_ids:
         raise InputError(f"{split.test_ids or 'split.test_groups'} leaves no samples to train on.")
@@ -76,7 +121,7 @@ def divide(samples: Samples, experiment: Experiment, lineage: Lineage) -> Datase
     seen = {sample for sample in samples.ids if lineage.parts.get(sample, "test") != "test"}
     test = listed
     if not listed and split.test:
-        test = _drawn_test(open_ids, split.test, strata, groups, seen, lineage, seed)
+        test = drawn_test(open_ids, split.test, strata, groups, seen, lineage, seed)
     if leaked := len(test & seen):
         notes.append(f"{leaked} test samples have the ids of samples that the earlier run learned from.")
     rest = [sample for sample in samples.ids if sample not in test]
@@ -88,6 +133,9 @@ def divide(samples: Samples, experiment: Experiment, lineage: Lineage) -> Datase
     share = (
         min(VALIDATION_SHARE, VALIDATION_MOST / len(rest)) if split.validation is None else split.validation
     )
+    recordings = all(store.form.timing for store in samples.stores.values())
+    if recordings and split.validation is None and len(rest) < FEWEST_RECORDINGS_TO_VALIDATE:
+        share = 0
     if share and groups and len({groups[sample] for sample in rest}) >= GROUPS_TO_VALIDATE_BY_GROUP:
         validation = hold_out_groups(rest, share, groups, seed, "validation")
     else:
@@ -110,7 +158,7 @@ def divide(samples: Samples, experiment: Experiment, lineage: Lineage) -> Datase
     return Dataset(samples, ids, sizes, labels, groups, left_out, notes)
 
 
-def _listed_test(
+def listed_test(
     ids: list[str], split: SplitSettings, groups: Mapping[str, str], left_out: list[LeftOut]
 ) -> set[str]:
     """The test samples that the user named, by id or by group."""
@@ -139,7 +187,7 @@ def _listed_test(
     return test
 
 
-def _drawn_test(
+def drawn_test(
     ids: list[str],
     share: float,
     strata: Mapping[str, str],

@@ -43,20 +43,29 @@ def natural_order(text: str) -> tuple[list[tuple[int, str]], str]:
     return [(len(part.lstrip("0")), part.lstrip("0")) if odd % 2 else (0, part) for odd, part in parts], text
 
 
+def numbers_among(texts: Sequence[str], origin: str, commas: bool = False) -> dict[str, float]:
+    """The value of each text that is a number, by the decimal sign that fits most. `commas` settles a tie."""
+    distinct = set(texts)
+    point, comma = (
+        {text: _value(text, sign) for text in distinct if pattern.fullmatch(text)}
+        for sign, pattern in _NUMBER.items()
+    )
+    if commas:
+        return max(comma, point, key=len)
+    if point.keys() == comma.keys() and (unclear := sorted(text for text in point if "," in text)):
+        raise InputError(
+            f"{origin}: the comma in '{unclear[0]}' could mark decimals or thousands. "
+            "Write a decimal point and no thousands separator."
+        )
+    return max(point, comma, key=len)
+
+
 def numbers(labels: Sequence[str], origin: str) -> dict[str, float] | None:
     """Each label's value, if all are numbers written with the same decimal sign."""
     distinct = set(labels)
-    readings = [
-        {text: _value(text, point) for text in distinct}
-        for point, pattern in _NUMBER.items()
-        if all(pattern.fullmatch(text) for text in distinct)
-    ]
-    if len(readings) == 2 and (unclear := sorted(text for text in distinct if "," in text)):
-        raise InputError(
-            f"{origin}: the comma in the label '{unclear[0]}' could mark decimals or thousands. "
-            "Write a decimal point and no thousands separator."
-        )
-    return readings[0] if readings else None
+    if any(all(map(pattern.fullmatch, distinct)) for pattern in _NUMBER.values()):
+        return numbers_among(labels, origin)
+    return None
 
 
 def _value(text: str, point: str) -> float:

@@ -13,7 +13,10 @@ from splitsense.errors import InputError, some
 
 _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir"}
 _TOKEN = re.compile(r"\{(\w+)(?::(\d+))?\}|\*")
+_FRAME = re.compile(r"(-?[0-9]+(?:[.,][0-9]+)?(?:e[-+]?[0-9]{1,2})?)\.([A-Za-z]+)")
 MAX_PATTERN_FIELDS = 12
+Filmed = Callable[[str, str], bool]
+"""Whether a device's folder of numbered files, by these two names, is a recording and not a class."""
 
 
 class _Place(NamedTuple):
@@ -25,18 +28,20 @@ class _Place(NamedTuple):
     group: str = ""
 
 
-def read_layout(folder: Path, pattern: str | None) -> Catalog:
-    """Catalogue `<device>/[<class>/]<name>.<ext>`, or the paths that fit a pattern."""
+def read_layout(folder: Path, pattern: str | None, filmed: Filmed) -> Catalog:
+    """Catalogue `<device>/[<class>/]<name>`, a file or a folder of frames; or what fits a pattern."""
+    framed = re.fullmatch(r"(.*)/\{time\}(\.[^/]*)?", pattern or "")
+    pattern = framed[1] if framed else pattern
     locate = _compile(pattern) if pattern else _locate
     placed: list[tuple[_Place, str]] = []
     left_out = []
     root = os.path.join(folder, "")  # noqa: PTH118 (a Path for each file would double the time)
-    for relative in _walk(root, "", depth=pattern.count("/") if pattern else 2):
-        stem, _, suffix = relative.rpartition(".")
-        if relative.endswith("/"):
+    for relative in _walk(root, "", pattern.count("/") if pattern else 2, None if pattern else filmed):
+        stem, _, suffix = (relative[:-1], "", "") if relative.endswith("/") else relative.rpartition(".")
+        if relative.endswith("/") and not ((framed or not pattern) and frames_in(root + relative)):
             reason = "nested too deep: see data.pattern for other layouts"
-        elif suffix.lower() not in SUFFIXES:
-            reason = "not a sample: only pictures and .npy arrays are read"
+        elif not relative.endswith("/") and suffix.lower() not in SUFFIXES:
+            reason = "not a sample: only pictures, .npy arrays and .csv series are read"
         elif place := locate(stem):
             placed.append((place, root + relative))
             continue
@@ -53,7 +58,7 @@ def read_layout(folder: Path, pattern: str | None) -> Catalog:
     return catalog
 
 
-def _entries(folder: str | Path) -> list[os.DirEntry[str]]:
+def _entries(folder: str | os.PathLike[str]) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as listing:
             kept = [e for e in listing if not e.name.startswith(".") and e.name.lower() not in _CLUTTER]
@@ -73,15 +78,29 @@ def _device_folders(folder: Path) -> list[str]:
     return [clean(entry.name) for entry in _entries(folder) if entry.is_dir() and not _is_output(entry.path)]
 
 
-def _walk(root: str, inside: str, depth: int) -> Iterator[str]:
-    """Files by their path from `root`, and, ending in a slash, the folders that lie too deep."""
+def frames_in(folder: str | os.PathLike[str]) -> list[tuple[float, str]]:
+    """The files that are named by a time, with that time."""
+    named = (
+        ((_FRAME.fullmatch(entry.name), entry.path) for entry in _entries(folder))
+        if Path(folder).is_dir()
+        else ()
+    )
+    return [
+        (float(m[1].replace(",", ".")), path) for m, path in named if m and m[2].lower() in SUFFIXES - {"csv"}
+    ]
+
+
+def _walk(root: str, inside: str, depth: int, filmed: Filmed | None) -> Iterator[str]:
+    """Files by their path from `root`; and, ending in a slash, recordings and folders that lie too deep."""
     for entry in _entries(root + inside):
         if not entry.is_dir():
             yield inside + entry.name
-        elif depth == 0:
+        elif depth == 0 or (
+            depth == 1 and filmed and filmed(clean(inside[:-1]), clean(entry.name)) and frames_in(entry.path)
+        ):
             yield f"{inside}{entry.name}/"
         elif inside or not _is_output(entry.path):
-            yield from _walk(root, f"{inside}{entry.name}/", depth - 1)
+            yield from _walk(root, f"{inside}{entry.name}/", depth - 1, filmed)
 
 
 def _locate(stem: str) -> _Place | None:

@@ -3,28 +3,25 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 
 from splitsense.data.labels import is_blank, natural_order
-from splitsense.data.records import Catalog, LeftOut, Source, caseless, describe
-from splitsense.data.samples import Form, Unusable, usual_form
-from splitsense.data.store import SampleStore
+from splitsense.data.records import Catalog, LeftOut, Series, Source, caseless, describe
+from splitsense.data.samples import Form
+from splitsense.data.store import PROBES, SampleStore, Store, find_form
 from splitsense.data.tables import IdFinder, Row, read_labels
 from splitsense.errors import InputError, some, suggest
 from splitsense.progress import Progress
-from splitsense.settings.schema import MAX_DEVICES, DataSettings
-
-PROBES = 32
-MOST_UNUSABLE = 0.1
-"""A larger share of a device's samples, if more than a few, points to a mistake and not to damage."""
+from splitsense.settings.schema import MAX_DEVICES, Experiment
 
 
 @dataclass
 class Samples:
     catalog: Catalog
-    stores: dict[str, SampleStore]
+    stores: dict[str, Store]
     ids: list[str]
-    """Samples that at least one device can read, in a fixed order."""
+    """Samples or recordings that at least one device can read, in a fixed order."""
     left_out: list[LeftOut]
 
 
@@ -59,8 +56,8 @@ def require_common_ids(catalog: Catalog) -> None:
         if not sources:
             why = next((f" ({e.item}: {e.reason})" for e in catalog.left_out if e.device == name), "")
             raise InputError(
-                f"{catalog.origin}: the device '{name}' is empty: it has no usable pictures or .npy "
-                f"arrays{why}. Remove it, or name the others with --devices."
+                f"{catalog.origin}: the device '{name}' is empty: it has no usable pictures, .npy "
+                f"arrays or .csv series{why}. Remove it, or name the others with --devices."
             )
     for name, sources in catalog.sources.items():
         if len(catalog.sources) > 1 and all(holders[sample] == 1 for sample in sources):
@@ -111,22 +108,27 @@ def drop_unlabelled(catalog: Catalog) -> None:
 
 
 def open_samples(
-    catalog: Catalog, settings: DataSettings, forms: Mapping[str, Form], progress: Progress
+    catalog: Catalog, experiment: Experiment, forms: Mapping[str, Form], progress: Progress
 ) -> Samples:
     """Read each device's samples. `forms` holds those that a trained model has already fixed."""
-    stores = {}
-    left_out = list(catalog.left_out)
+    stores: dict[str, Store] = {}
+    settings, left_out = experiment.data, list(catalog.left_out)
+    cache_bytes = (settings.cache_mb << 20) // len(catalog.sources)
     for name, sources in catalog.sources.items():
-        form = forms.get(name) or _find_form(name, sources, settings)
-        store = SampleStore(name, sources, form, (settings.cache_mb << 20) // len(catalog.sources), progress)
-        if not store.checksums or len(store.left_out) > max(5, MOST_UNUSABLE * len(sources)):
-            first = store.left_out[0]
-            raise InputError(
-                f"{len(store.left_out)} of the {len(sources)} samples of '{name}' cannot be used. "
-                f"The first is {first.item}: {first.reason}."
+        if not sources:
+            raise InputError(f"The device '{name}' is empty: none of its samples has a label.")
+        form = forms.get(name)
+        if form.timing if form else experiment.windowed or _are_recordings(sources):
+            from splitsense.data.recordings import form_of, read_recordings
+            from splitsense.data.windows import WindowStore
+
+            found = read_recordings(name, sources, experiment, form, cache_bytes, progress)
+            stores[name] = WindowStore(found, form or form_of(found, experiment.windows))
+        else:
+            stores[name] = SampleStore(
+                name, sources, form or find_form(name, sources, settings), cache_bytes, progress
             )
-        stores[name] = store
-        left_out += store.left_out
+        left_out += stores[name].left_out
     holders = Counter(sample for store in stores.values() for sample in store.checksums)
     if settings.complete_only:
         for sample in [sample for sample, count in holders.items() if count < len(stores)]:
@@ -138,13 +140,9 @@ def open_samples(
     return Samples(catalog, stores, sorted(holders, key=natural_order), left_out)
 
 
-def _find_form(name: str, sources: Mapping[str, Source], settings: DataSettings) -> Form:
-    if not sources:
-        raise InputError(f"The device '{name}' is empty: none of its samples has a label.")
-    ids = list(sources)
-    probes = [sources[sample] for sample in ids[:: max(1, len(ids) // PROBES)]]
-    try:
-        return usual_form(probes, settings.max_pixels, settings.picture_size)
-    except Unusable as fault:
-        first = describe(probes[0], ids[0])
-        raise InputError(f"The samples of '{name}' cannot be used. The first is {first}: {fault}.") from fault
+def _are_recordings(sources: Mapping[str, Source]) -> bool:
+    """Whether most are series or folders."""
+    probes = list(sources.values())[:: max(1, len(sources) // PROBES)]
+    paths = [Path(source) for source in probes if isinstance(source, str | PathLike)]
+    count = sum(isinstance(source, Series) for source in probes)
+    return 2 * (count + sum(path.suffix.lower() == ".csv" or path.is_dir() for path in paths)) > len(probes)

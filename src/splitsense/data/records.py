@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any, NamedTuple
@@ -12,7 +12,20 @@ from numpy.typing import ArrayLike, NDArray
 
 from splitsense.errors import InputError
 
-Source = str | PathLike[str] | NDArray[Any] | Callable[[], ArrayLike]
+
+class Series(NamedTuple):
+    """A recording in memory: one reading, row of channels or frame for each time, in seconds."""
+
+    times: ArrayLike
+    values: ArrayLike
+    columns: Sequence[str] | None = None
+
+
+class Unusable(Exception):
+    """A sample cannot be used. The message is the reason."""
+
+
+Source = str | PathLike[str] | NDArray[Any] | Callable[[], ArrayLike] | Series
 
 
 class Record(NamedTuple):
@@ -21,7 +34,7 @@ class Record(NamedTuple):
     device: str
     id: str
     source: Source
-    """A picture or `.npy` file, an array, or a function that returns an array when it is needed."""
+    """A file, a folder of frames, a `Series`, an array, or a function that returns an array when needed."""
     label: str | float | None = None
     group: str | int | None = None
 

@@ -12,17 +12,28 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from splitsense.data.records import Source
+from splitsense.data.records import Source, Unusable
+from splitsense.errors import some
 
 Array = NDArray[Any]
-SUFFIXES = {"npy", "png", "jpg", "jpeg", "bmp", "tif", "tiff", "webp", "gif", "pgm", "ppm"}
+SUFFIXES = {"csv", "npy", "png", "jpg", "jpeg", "bmp", "tif", "tiff", "webp", "gif", "pgm", "ppm"}
 MAX_VALUES = 2**26
 MAX_SERIES_CHANNELS = 16
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
 
 
-class Unusable(Exception):
-    """A sample cannot be used. The message is the reason."""
+class Timing(msgspec.Struct, frozen=True):
+    """How samples are cut from a device's recordings."""
+
+    interval_s: float
+    """From one reading to the next."""
+    step_s: float
+    """From one point of a sample to the next."""
+    gap_s: float
+    look_back_s: float | None
+    """Without one, a sample is a whole recording."""
+    columns: tuple[str, ...]
+    frame: "Form | None"
 
 
 class Form(msgspec.Struct, frozen=True):
@@ -32,13 +43,26 @@ class Form(msgspec.Struct, frozen=True):
     native_shape: tuple[int, ...]
     native_type: str
     shape: tuple[int, ...]
-    """Channels last: (values), (time, channels) or (height, width, channels)."""
+    """(values), (time, channels), (height, width, channels) or (time, height, width, channels)."""
+    timing: Timing | None = None
+
+    @property
+    def depth(self) -> bool:
+        """Whether zero is no reading, as in a 16-bit depth picture."""
+        return (
+            bool(self.timing.frame and self.timing.frame.depth)
+            if self.timing
+            else self.picture and self.native_type == "uint16"
+        )
 
     @property
     def dtype(self) -> str:
         return "uint8" if self.picture and self.native_type == "uint8" else "float32"
 
     def __str__(self) -> str:
+        if timing := self.timing:
+            each = timing.frame or some(timing.columns, 6)
+            return f"{each}; {1 / timing.interval_s:.4g} a second, {self.shape[0]:,} a sample"
         native, used = ("×".join(map(str, shape)) or "1" for shape in (self.native_shape, self.shape))
         resized = math.prod(self.native_shape) != math.prod(self.shape)
         kind = "pictures" if self.picture else "arrays"
@@ -131,7 +155,7 @@ def load(source: Source, form: Form) -> Array:
             raise Unusable(f"non-finite values: {array.size - int(finite.sum())} are NaN or infinite")
     if array.shape != form.shape:
         grid = array if array.ndim == 3 else np.atleast_2d(array.T)[..., None]
-        array = _resize(grid, form.shape, holes=form.picture and form.native_type == "uint16")
+        array = _resize(grid, form.shape, holes=form.depth)
     return array
 
 

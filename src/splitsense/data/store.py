@@ -3,14 +3,34 @@
 import math
 import zlib
 from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from splitsense.data.records import LeftOut, Source, describe
-from splitsense.data.samples import Array, Form, Unusable, load
+from splitsense.data.records import LeftOut, Source, Unusable, describe
+from splitsense.data.samples import Array, Form, load, usual_form
 from splitsense.errors import InputError
 from splitsense.progress import Progress, silent
+from splitsense.settings.schema import DataSettings
+
+PROBES = 32
+MOST_UNUSABLE = 0.1
+"""A larger share of a device's samples, if more than a few, points to a mistake and not to damage."""
+
+
+class Store(Protocol):
+    """What a device takes its samples from."""
+
+    device: str
+    form: Form
+    left_out: list[LeftOut]
+    checksums: dict[str, int]
+    """Of each sample or recording that can be used."""
+
+    def positions(self, ids: Sequence[str]) -> NDArray[np.int64]: ...
+
+    def take(self, positions: NDArray[np.int64]) -> Array: ...
 
 
 class SampleStore:
@@ -27,7 +47,6 @@ class SampleStore:
         self.form = form
         self.left_out: list[LeftOut] = []
         self.checksums: dict[str, int] = {}
-        """By id, for the samples that can be used."""
         self._sources = sources
         self._ids: list[str] = []
         sample_bytes = math.prod(form.shape) * np.dtype(form.dtype).itemsize
@@ -39,6 +58,7 @@ class SampleStore:
                 self.left_out.append(LeftOut(device, describe(source, sample), str(fault)))
             if done % 200 == 0 or done == len(sources):
                 progress(f"Reading {device}", done, len(sources))
+        require_usable(device, self.left_out, len(sources))
 
     def _add(self, sample: str, array: Array) -> None:
         if len(self._ids) < len(self._cache):
@@ -64,3 +84,21 @@ class SampleStore:
             raise InputError(
                 f"{describe(self._sources[sample], sample)} has changed and is now {fault}"
             ) from fault
+
+
+def find_form(name: str, sources: Mapping[str, Source], settings: DataSettings) -> Form:
+    ids = list(sources)
+    probes = [sources[sample] for sample in ids[:: max(1, len(ids) // PROBES)]]
+    try:
+        return usual_form(probes, settings.max_pixels, settings.picture_size)
+    except Unusable as fault:
+        first = describe(probes[0], ids[0])
+        raise InputError(f"The samples of '{name}' cannot be used. The first is {first}: {fault}.") from fault
+
+
+def require_usable(device: str, left_out: Sequence[LeftOut], total: int, few: int = 5) -> None:
+    if left_out and (len(left_out) == total or len(left_out) > max(few, MOST_UNUSABLE * total)):
+        raise InputError(
+            f"{len(left_out)} of the {total} samples of '{device}' cannot be used. "
+            f"The first is {left_out[0].item}: {left_out[0].reason}."
+        )

@@ -4,8 +4,10 @@ import csv
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from splitsense.data.records import clean
 from splitsense.data.samples import SUFFIXES
@@ -14,7 +16,7 @@ from splitsense.errors import InputError
 MAX_TABLE_BYTES = 512 << 20
 HEADER_WITHIN_LINES = 100
 _SEPARATORS = ",;\t| "
-_COLUMNS = ("id", "label", "group")
+_COLUMNS = ("id", "label", "group", "start", "end")
 
 
 class Row(NamedTuple):
@@ -22,10 +24,12 @@ class Row(NamedTuple):
     id: str
     label: str = ""
     group: str = ""
+    start: str = ""
+    end: str = ""
 
 
 def read_labels(path: Path) -> list[Row]:
-    """The rows of a table with the columns `id`, `label` and perhaps `group`, in any order."""
+    """The rows of a table with the columns `id`, `label` and perhaps `group`, `start` and `end`."""
     lines = _lines(path)
     rows = _table(path, lines, {"id", "label"})
     if rows is None:
@@ -45,16 +49,39 @@ def read_ids(path: Path) -> list[Row]:
     return [row for row in rows if row.id]
 
 
-def _lines(path: Path) -> list[str]:
+def lists_events(path: Path) -> bool:
+    with open_table(path) as file:
+        found = headers(path, list(islice(file, HEADER_WITHIN_LINES)))
+        return any({"id", "start", "end"} <= set(map(str.casefold, header)) for _, _, header in found)
+
+
+@contextmanager
+def open_table(path: Path) -> Iterator[TextIO]:
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB.")
         with path.open(encoding="utf-8-sig") as file:
-            return list(file)
+            yield file
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. In a spreadsheet, save it as 'CSV UTF-8'.") from error
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def _lines(path: Path) -> list[str]:
+    with open_table(path) as file:
+        return list(file)
+
+
+def headers(path: Path, lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:
+    """Each of the first lines under each separator, as it would read if it were the header."""
+    for start, line in enumerate(lines[:HEADER_WITHIN_LINES]):
+        for separator in _SEPARATORS:
+            yield (
+                start,
+                separator,
+                [name for _, cells in _cells(path, [line], separator, start) for name in cells],
+            )
 
 
 def _cells(path: Path, lines: list[str], separator: str, start: int) -> Iterator[tuple[int, list[str]]]:
@@ -68,14 +95,11 @@ def _cells(path: Path, lines: list[str], separator: str, start: int) -> Iterator
 
 def _table(path: Path, lines: list[str], required: set[str]) -> list[Row] | None:
     """The rows below the first line that names the required columns, if there is such a line."""
-    for start, line in enumerate(lines[:HEADER_WITHIN_LINES]):
-        for separator in _SEPARATORS:
-            header = [
-                name.casefold() for _, cells in _cells(path, [line], separator, start) for name in cells
-            ]
-            # A title such as "Label of each id" is no header.
-            if required <= set(header) and (separator != " " or set(header) <= {*_COLUMNS, ""}):
-                return list(_rows(path, header, _cells(path, lines[start + 1 :], separator, start + 1)))
+    for start, separator, names in headers(path, lines):
+        header = [name.casefold() for name in names]
+        # A title such as "Label of each id" is no header.
+        if required <= set(header) and (separator != " " or set(header) <= {*_COLUMNS, ""}):
+            return list(_rows(path, header, _cells(path, lines[start + 1 :], separator, start + 1)))
     return None
 
 

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Unpack
 
+import numpy as np
+
+from splitsense.data.labels import natural_order
 from splitsense.data.records import LeftOut, Record
 from splitsense.experiments.job import make_job, read_dataset, supplied
 from splitsense.progress import Progress, silent
@@ -43,7 +46,8 @@ def check(
     job, dataset = read_dataset(supplied(make_job(source, options), progress), progress)
     labels, devices = dataset.labels, {}
     for name, store in dataset.samples.stores.items():
-        lacks = [sample for sample in dataset.samples.ids if sample not in store.checksums]
+        lacks = [dataset.name(row) for row in map(int, np.flatnonzero(store.positions(dataset.ids) < 0))]
+        lacks.sort(key=natural_order)
         devices[name] = DeviceFindings(str(store.form), len(dataset.ids) - len(lacks), lacks)
     classes: dict[str, Counter[str]] = {name: Counter() for name in labels.classes}
     groups: dict[str, set[str]] = {}

@@ -90,11 +90,16 @@ def require_possible(folder: Path, repeats: int, jobs: int | None) -> None:
         raise InputError(f"{folder} exists and is not a comparison's folder. Choose another --out.")
 
 
+def mark(folder: Path) -> None:
+    """As a comparison's, so that the same command may go on in it."""
+    write_json(folder / _MARKER, {"format": FORMAT})
+
+
 def run_trials(trials: Sequence[Trial], folder: Path, jobs: int | None, progress: Progress) -> "pd.DataFrame":
     """Finish every trial. Returns one row of figures for each."""
     from joblib import Parallel, cpu_count, delayed
 
-    write_json(folder / _MARKER, {"format": FORMAT})
+    mark(folder)
     workers, token = min(jobs or cpu_count(), len(trials)), uuid4().hex
     work = (delayed(_run_trial)(trial, workers, max(1, cpu_count() // workers), token) for trial in trials)
     progress("Trials", 0, len(trials))
@@ -135,6 +140,10 @@ def on_one_data_set(wanted: Sequence[Job], data: Job) -> list[Job]:
 
 def make_trials(jobs: Sequence[Job], repeats: int, each_group: bool, folder: Path) -> list[Trial]:
     _, catalog = find_labelled_samples(jobs[0])
+    if each_group and (data := jobs[0].experiment.data).task == "events" and data.labels:
+        from splitsense.data.events import read_events
+
+        read_events(data.labels, catalog)
     groups: Sequence[str | None] = [None]
     if each_group:
         named = set(spellings(catalog.groups.values()).values())
@@ -165,7 +174,7 @@ def _run_trial(trial: Trial, workers: int, threads: int, token: str) -> list[Lef
         job, experiment=update(job.experiment, {"data.cache_mb": job.experiment.data.cache_mb // workers})
     )
     # Only ed-k chooses among the devices after this point.
-    key = repr((token, job.experiment.data, device_number(job.experiment.recipe)))
+    key = repr((token, job.experiment.data, job.experiment.windows, device_number(job.experiment.recipe)))
     if key not in _last_read:
         _last_read.clear()
     job, dataset = read_dataset(job, silent, _last_read.get(key))

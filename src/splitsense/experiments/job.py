@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 
 from splitsense.data import matching
 from splitsense.data.dataset import Dataset, Lineage, divide
-from splitsense.data.layouts import read_layout
+from splitsense.data.layouts import Filmed, read_layout
 from splitsense.data.records import Catalog, LeftOut, Record, collect
 from splitsense.data.samples import Form
+from splitsense.data.tables import lists_events, read_labels
 from splitsense.errors import InputError, some, suggest
 from splitsense.experiments.folder import RunFolder
 from splitsense.experiments.simulated import TEST_IDS, SimulatedFolder, room_values
@@ -22,7 +23,7 @@ from splitsense.settings.files import build, update, values_of
 from splitsense.settings.options import Options, PathName, option_values
 from splitsense.settings.parts import Parts
 from splitsense.settings.recipes import Values, device_number, is_on_device
-from splitsense.settings.schema import Experiment, SplitSettings
+from splitsense.settings.schema import HETSL, Experiment, ModelSettings, SplitSettings
 from splitsense.settings.sizing import sized
 from splitsense.storage import read_json, read_table
 
@@ -38,8 +39,13 @@ _FIXED_BY_TRAINING = (
     "data.task",
     "data.max_pixels",
     "data.picture_size",
+    "windows.forecast",
+    "windows.look_back_s",
+    "windows.horizon_s",
+    "windows.gap_s",
+    "windows.max_frames",
 )
-_INHERITED = (*_FIXED_BY_TRAINING, "codec.", "data.pattern", "data.reader")
+_INHERITED = (*_FIXED_BY_TRAINING, "codec.", "data.pattern", "data.reader", "windows.", "clocks.")
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,10 @@ def make_job(source: PathName | Sequence[Record], options: Options) -> Job:
         job = _continuing(job, RunFolder(experiment.start_from), values)
     if job.experiment.model.network == "radar-cnn" and not job.experiment.data.picture_size:
         job = replace(job, experiment=update(job.experiment, {"data.picture_size": (42, 42)}))
+    if (labels := job.experiment.data.labels) and lists_events(labels):
+        if job.experiment.data.task not in (None, "events"):
+            raise InputError(f"{labels} lists events, which is no table for {job.experiment.data.task}.")
+        job = replace(job, experiment=update(job.experiment, {"data.task": "events"}))
     return job
 
 
@@ -128,12 +138,24 @@ def find_samples(job: Job) -> Catalog:
     elif data.reader:
         catalog = collect(str(job.folder), job.parts.find("data.reader", data.reader, {})(job.folder))
     else:
-        catalog = read_layout(job.folder, data.pattern)
+        catalog = read_layout(job.folder, data.pattern, filmed := _filmed(job))
         if data.pattern and job.forms and not catalog.sources:
             # The pattern came with a trained model; new data need not follow it.
-            catalog = read_layout(job.folder, None)
-    matching.choose_devices(catalog, data.devices)
+            catalog = read_layout(job.folder, None, filmed)
+    wanted, own = data.devices, job.experiment.windows.device
+    matching.choose_devices(
+        catalog, [*wanted, own] if wanted and own in catalog.sources and job.name else wanted
+    )
     return catalog
+
+
+def _filmed(job: Job) -> Filmed:
+    if job.experiment.windowed:
+        return lambda device, folder: True
+    labels = job.experiment.data.labels
+    ids = {row.id.casefold().lstrip("0") for row in read_labels(labels)} if labels else set()
+    filming = {name for name, form in job.forms.items() if form.timing and not labels}
+    return lambda device, folder: device in filming or folder.casefold().lstrip("0") in ids
 
 
 def find_labelled_samples(job: Job) -> tuple[Job, Catalog]:
@@ -151,8 +173,19 @@ def find_labelled_samples(job: Job) -> tuple[Job, Catalog]:
         job = replace(job, experiment=update(experiment, {"data.devices": chosen, "coordinator": chosen[0]}))
     elif experiment.coordinator is not None and experiment.coordinator not in names:
         hint = suggest(experiment.coordinator, names)
-        raise InputError(f"Setting coordinator: '{experiment.coordinator}' is not one of the devices. {hint}")
+        key = "windows.forecast" if experiment.windows.forecast else "coordinator"
+        raise InputError(f"Setting {key}: '{experiment.coordinator}' is not one of the devices. {hint}")
     matching.require_common_ids(catalog)
+    if experiment.windowed:
+        return job, catalog
+    if (
+        experiment.windows.look_back_s is not None
+        or experiment.windows.horizon_s
+        or experiment.windows.stride_s
+    ):
+        raise InputError(
+            "Windows are cut for --forecast, or for --labels with the columns id, start, end and label."
+        )
     if experiment.data.labels:
         matching.apply_label_table(catalog, experiment.data.labels)
     matching.drop_unlabelled(catalog)
@@ -171,28 +204,70 @@ def read_dataset(
     if earlier := experiment.start_from:
         table = read_table(earlier / "samples.csv")
         # Rows of arrays have no identity to recognise them by.
-        parts = dict(zip(table["id"], table["part"], strict=True)) if job.records is None else {}
-        lineage = Lineage(read_json(earlier / "metrics.json")["classes"] or (), parts)
-    samples = samples or matching.open_samples(catalog, experiment.data, job.forms, progress)
-    dataset = divide(samples, _with_own_test_list(experiment, job.folder), lineage)
+        # A recording that was cut in time counts as learned from.
+        parts = dict(zip(table["id"][::-1], table["part"][::-1], strict=True)) if job.records is None else {}
+        learned = table[table["part"] != "test"]
+        until = (
+            learned["time"].astype(float).groupby(learned["id"]).max().to_dict() if "time" in table else {}
+        )
+        lineage = Lineage(
+            read_json(earlier / "metrics.json")["classes"] or (), parts, {str(k): v for k, v in until.items()}
+        )
+    if experiment.windowed:
+        from splitsense.experiments.windowing import read_windows
+
+        listed = _with_own_test_list(experiment, job.folder)
+        decided, dataset = read_windows(catalog, listed, job.forms, lineage, progress, samples)
+        experiment = update(experiment, decided)
+    else:
+        samples = samples or matching.open_samples(catalog, experiment, job.forms, progress)
+        dataset = divide(samples, _with_own_test_list(experiment, job.folder), lineage)
+    samples = dataset.samples
+    for name in () if experiment.data.devices else experiment.energy.sensing_w or ():
+        if name not in samples.stores:
+            raise InputError(
+                f"Setting energy.sensing_w: there is no device '{name}'. {suggest(name, samples.stores)}"
+            )
+    if experiment.coverage and not dataset.sizes["validation"]:
+        dataset.notes.append(
+            "With no validation part the interval is not calibrated, and is likely too narrow."
+        )
     if job.folder and experiment.scene.kind:
         dataset.notes += SimulatedFolder(job.folder).facts["notes"]
     if absent := [name for name in job.forms if name not in samples.stores]:
         dataset.notes.append(f"The new data lacks {some(absent)}; their weights are kept as they were.")
-    chosen = sized(experiment, dataset.sizes["train"], dataset.labels.task)
+    forms, task = [store.form for store in samples.stores.values()], dataset.labels.task
+    summarised = not experiment.model.encoder and (
+        task == "forecast"
+        or (task != "events" and all(form.timing and len(form.shape) == 2 for form in forms))
+    )
+    chosen = sized(experiment, dataset.sizes["train"], task, summarised)
+    if experiment.model.network == HETSL:
+        chosen |= _common_frames(experiment.model, forms)
     return replace(job, experiment=update(experiment, chosen)), dataset
 
 
+def _common_frames(model: ModelSettings, forms: Sequence[Form]) -> Values:
+    """The fastest camera's frames, or under Disc the slowest one's."""
+    rates = [(form.shape[0], -form.timing.step_s) for form in forms if form.timing and len(form.shape) == 4]
+    frames, step_s = (min if model.interpolation == "disc" else max)(rates, default=(1, 0.0))
+    return {"model.frames": model.frames or frames, "model.frame_s": model.frame_s or abs(step_s)}
+
+
 def _with_own_test_list(experiment: Experiment, folder: Path | None) -> Experiment:
-    """A simulation from recorded motion keeps whole clips for the test."""
+    """A simulation from recorded motion keeps whole clips for the test, and a walk may have its own."""
     split = experiment.split
-    if not (folder and experiment.scene.motions and (folder / TEST_IDS).exists()):
+    if not (
+        folder
+        and (experiment.scene.motions or experiment.scene.test_samples)
+        and (folder / TEST_IDS).exists()
+    ):
         return experiment
     if split.test_ids or split.test_groups or not split.test:
         return experiment
     if split.test != SplitSettings().test:
         raise InputError(
-            f"Setting split.test = {split.test:g}: a random split would put one clip on both sides. "
+            f"Setting split.test = {split.test:g}: this scene has its own test part. "
             f"The test samples are those in {folder / TEST_IDS}; --test-ids names others."
         )
     return update(experiment, {"split.test_ids": folder / TEST_IDS})

@@ -6,11 +6,11 @@ from functools import partial
 
 import torch
 
-from splitsense.data.store import SampleStore
+from splitsense.data.store import Store
 from splitsense.errors import InputError
 from splitsense.experiments.folder import RunFolder
 from splitsense.experiments.job import Job
-from splitsense.experiments.placing import isac_link
+from splitsense.experiments.placing import isac_link, mmwave_link
 from splitsense.learning.checkpoints import Shelf, read_state
 from splitsense.learning.coordinator import Coordinator, stored_model
 from splitsense.learning.device import Device
@@ -56,7 +56,7 @@ def torch_settings(experiment: Experiment) -> Iterator[None]:
 
 def assemble(
     job: Job,
-    stores: Mapping[str, SampleStore],
+    stores: Mapping[str, Store],
     roster: Roster,
     objective: Objective,
     folder: RunFolder,
@@ -73,7 +73,11 @@ def assemble(
         devices[name] = Device(store, job.parts, accelerator, Shelf(*folder.party(name)), weights)
     remote = {name: device.handle for name, device in devices.items()}
     own = {name: remote.pop(name) for name in devices if name == experiment.coordinator}
-    links: dict[str, Factory] = {"memory": MemoryLink, "isac": partial(isac_link, experiment)}
+    links: dict[str, Factory] = {
+        "memory": MemoryLink,
+        "isac": partial(isac_link, experiment),
+        "mmwave": partial(mmwave_link, experiment, stores),
+    }
     link = job.parts.find("link.kind", experiment.link.kind, links)(remote, experiment.link)
     switchboard = Switchboard(link, list(devices), own, experiment.seed)
     session = Session(experiment, roster, objective, switchboard, job.parts, accelerator, known)

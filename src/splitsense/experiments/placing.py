@@ -1,10 +1,14 @@
-"""From an experiment's room and radars to the ISAC link between them."""
+"""From an experiment's room, radars or recorded power to the link between the parties."""
 
 import itertools
 from collections.abc import Mapping
 
-from splitsense.errors import InputError, some
+import numpy as np
+
+from splitsense.data.store import Store
+from splitsense.errors import InputError, some, suggest
 from splitsense.links.isac import IsacLink
+from splitsense.links.mmwave import Fades, MmWaveLink
 from splitsense.protocol.link import Endpoint
 from splitsense.radio.channel import trace
 from splitsense.radio.modem import Path, waveform_samples
@@ -54,3 +58,31 @@ def _require_apart(radars: Mapping[str, Radar], settings: LinkSettings) -> None:
                 f"link.level = 'waveform' needs chirps of one length and at most {MAX_WAVEFORM_SAMPLES:,} "
                 f"samples a chirp across all sub-channels; these need {samples:,}."
             )
+
+
+def mmwave_link(
+    experiment: Experiment,
+    stores: Mapping[str, Store],
+    endpoints: Mapping[str, Endpoint],
+    settings: LinkSettings,
+) -> MmWaveLink:
+    """The faded devices' links follow the forecast series, in dB, below its median."""
+    from splitsense.data.cutting import Target
+    from splitsense.data.timeline import window_stores
+
+    target = Target.of(experiment.windows, window_stores(stores))
+    if settings.faded and not experiment.windows.forecast:
+        raise InputError(
+            "Setting link.faded: the fades are those of the forecast series, so it needs --forecast."
+        )
+    for name in settings.faded if not experiment.data.devices and not experiment.scene.kind else ():
+        if name not in stores:
+            raise InputError(f"Setting link.faded: there is no device '{name}'. {suggest(name, stores)}")
+    fades = {}
+    if target and settings.faded:
+        levels = np.concatenate([target.readings(name)[1] for name in target.store.checksums])
+        if len(levels := levels[~np.isnan(levels)]):
+            fades = dict.fromkeys(
+                settings.faded, Fades(levels - np.median(levels), target.store.timing.interval_s)
+            )
+    return MmWaveLink(endpoints, settings, fades)

@@ -1,41 +1,83 @@
-"""The figures of a finished run: how well it predicts, and what each party spent."""
+"""The figures of a finished run: how well it predicts. Test labels are used here and nowhere else."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from splitsense.data.dataset import Dataset
+from splitsense.experiments import alarms
 from splitsense.learning.coordinator import Coordinator
 from splitsense.learning.objective import Objective, Values
 from splitsense.protocol.messages import Rows
 
 
-def prediction_table(ids: Sequence[str], estimates: Values, objective: Objective) -> pd.DataFrame:
-    guesses = objective.guesses(estimates)
+def prediction_table(
+    columns: Mapping[str, NDArray[Any]], estimates: Values, objective: Objective
+) -> pd.DataFrame:
+    """`columns` identify the samples."""
+    table, guesses = pd.DataFrame(columns), objective.guesses(estimates)
     if not objective.classes:
-        return pd.DataFrame({"id": ids, "prediction": guesses})
-    table = pd.DataFrame(estimates.round(6), columns=[f"p_{name}" for name in objective.classes])
-    table.insert(0, "prediction", [objective.classes[int(guess)] for guess in guesses])
-    table.insert(0, "id", list(ids))
-    return table
+        return table.assign(**dict(zip(("prediction", "lower", "upper"), estimates.T, strict=False)))
+    table["prediction"] = [objective.classes[int(guess)] for guess in guesses]
+    return table.join(pd.DataFrame(estimates.round(6), columns=[f"p_{name}" for name in objective.classes]))
 
 
-def evaluate(coordinator: Coordinator, dataset: Dataset) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The test part's predictions and figures. Test labels are used here and nowhere else."""
+def test_point(coordinator: Coordinator, dataset: Dataset) -> dict[str, float | None]:
+    """The test figure while training goes on. It is only recorded: nothing is decided by it."""
+    objective, rows = coordinator.session.objective, dataset.rows("test")
+    _, answers = coordinator.answer(rows, coordinator.scheme.viewpoints(coordinator.switchboard.devices))
+    guesses, counted = coordinator.pool(answers, rows)
+    return {f"test_{objective.metric}": objective.score(guesses, dataset.labels.values[counted])}
+
+
+def _scorer(coordinator: Coordinator, dataset: Dataset, part: str) -> alarms.Scorer:
+    assert dataset.moments
+    rows, moments = dataset.rows(part), dataset.moments
+    return alarms.Scorer(
+        [moments.recordings[row] for row in rows],
+        moments.times[rows],
+        moments.events,
+        coordinator.session.objective.classes,
+        coordinator.session.experiment.windows,
+    )
+
+
+def choose_threshold(coordinator: Coordinator, dataset: Dataset) -> list[str]:
+    """For events, on the validation part. Returns a note if that has none."""
+    if dataset.labels.task != "events":
+        return []
+    session, scorer = coordinator.session, _scorer(coordinator, dataset, "validation")
+    estimates, _ = coordinator.answer(dataset.rows("validation"), [])
+    session.objective = msgspec.structs.replace(session.objective, threshold=scorer.best_threshold(estimates))
+    return (
+        []
+        if scorer.events
+        else ["The validation part has no event, so the alarm threshold could not be chosen."]
+    )
+
+
+def evaluate(coordinator: Coordinator, dataset: Dataset) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
+    """The test part's tables and figures."""
     objective, devices = coordinator.session.objective, coordinator.switchboard.devices
-    rows = np.arange(len(dataset.ids) - dataset.sizes["test"], len(dataset.ids))
+    rows = dataset.rows("test")
     truth = dataset.labels.values[rows]
     without = {name: [other for other in devices if other != name] for name in devices}
     groups = [devices, *without.values(), *([name] for name in devices)]
-    subsets = list({tuple(subset): None for group in groups for subset in coordinator.viewpoints(group)})
+    subsets = list(
+        {tuple(subset): None for group in groups for subset in coordinator.scheme.viewpoints(group)}
+    )
     estimates, found = coordinator.answer(rows, subsets)
     answers = dict(zip(subsets, found, strict=True))
 
     def pooled(group: Sequence[str]) -> tuple[Values, Rows]:
-        return coordinator.pool([answers[tuple(subset)] for subset in coordinator.viewpoints(group)], rows)
+        return coordinator.pool(
+            [answers[tuple(subset)] for subset in coordinator.scheme.viewpoints(group)], rows
+        )
 
     def score(group: Sequence[str]) -> float | None:
         if not group:
@@ -63,7 +105,24 @@ def evaluate(coordinator: Coordinator, dataset: Dataset) -> tuple[pd.DataFrame, 
         guesses, counted = pooled(devices)
         predicted = [objective.classes[int(guess)] for guess in guesses]
         figures |= _by_class([dataset.labels.text[row] for row in counted], predicted)
-    return prediction_table([dataset.ids[row] for row in rows], estimates, objective), figures
+    columns = {name: column[rows] for name, column in dataset.columns().items()}
+    tables = {"predictions": prediction_table(columns, estimates, objective)}
+    figures |= dict.fromkeys(("last_value_baseline", "interval", "events"))
+    if dataset.moments and dataset.moments.last is not None:
+        last = np.nan_to_num(dataset.moments.last[rows], nan=objective.prior[0])
+        figures["last_value_baseline"] = objective.score(last, truth)
+    if objective.bounds and len(rows):
+        _, lower, upper = estimates.T
+        figures["interval"] = {
+            "level": coordinator.session.experiment.coverage,
+            "coverage": float(np.mean((lower <= truth) & (truth <= upper))),
+            "mean_width": float(np.mean(upper - lower)),
+        }
+    if objective.threshold is not None and len(rows):
+        scorer = _scorer(coordinator, dataset, "test")
+        tables["events"] = outcomes = scorer.outcomes(objective.guesses(estimates))
+        figures["events"] = scorer.figures(outcomes) | {"threshold": objective.threshold}
+    return tables, figures
 
 
 def _by_class(truth: list[str], predicted: list[str]) -> dict[str, Any]:
@@ -73,43 +132,4 @@ def _by_class(truth: list[str], predicted: list[str]) -> dict[str, Any]:
         "balanced_accuracy": float(np.mean(list(recall.values()))) if recall else None,
         "recall": recall,
         "confusion": [[*pair, count] for pair, count in sorted(pairs.items())],
-    }
-
-
-def costs(coordinator: Coordinator, dataset: Dataset) -> dict[str, Any]:
-    session, ledger, size = coordinator.session, coordinator.switchboard.ledger, coordinator.scheme.size
-    trust, channel = coordinator.scheme.trust(), session.switchboard.link.channel(coordinator.journal.step)
-    devices = {}
-    for name, account in ledger.devices.items():
-        ready = session.ready[name]
-        devices[name] = {
-            "input": str(dataset.samples.stores[name].form),
-            "samples": int(session.holds[name].sum()),
-            "parameters": ready.parameters,
-            "operations_per_sample": ready.operations,
-            "training_operations": ready.training_operations * account.samples,
-            "uplink_bits_per_sample": account.uplink.bits_per_sample,
-            "downlink_bits_per_sample": account.downlink.bits_per_sample,
-            "uplink_bits": account.uplink.bits,
-            "downlink_bits": account.downlink.bits,
-            "uplink_seconds": account.uplink.seconds,
-            "downlink_seconds": account.downlink.seconds,
-            "silent_steps": account.silent_steps,
-            "trust": trust.get(name),
-            "snr_db": channel.get(name, {}).get("snr_db"),
-        }
-    return {
-        "train_seconds": coordinator.journal.seconds,
-        "airtime_seconds": ledger.airtime_s["training"],
-        "setup_airtime_seconds": ledger.airtime_s["setup"],
-        "evaluation_airtime_seconds": ledger.airtime_s["evaluation"],
-        "devices": devices,
-        "coordinator": {
-            "device": session.experiment.coordinator,
-            "parameters": size.parameters,
-            "operations_per_sample": size.operations,
-            "training_operations": size.training_operations * ledger.head_samples,
-            "downlink_bits": ledger.downlink.bits,
-            "downlink_seconds": ledger.downlink.seconds,
-        },
     }

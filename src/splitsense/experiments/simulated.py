@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from splitsense.errors import InputError
 from splitsense.experiments.folder import holds_files
 from splitsense.progress import Progress
-from splitsense.settings.files import flatten
+from splitsense.settings.files import flatten, validate
 from splitsense.settings.recipes import Values
 from splitsense.settings.scene import Room
 from splitsense.storage import read_json, write_json
@@ -74,9 +74,10 @@ class SimulatedFolder:
             raise InputError(f"{self.path} was simulated by a newer splitsense. Upgrade to open it.")
         return facts
 
-    @property
+    @cached_property
     def values(self) -> Values:
-        return dict(self.facts.get("settings", {}))
+        """Settings that were added since have their defaults."""
+        return room_values(validate(Room, self.facts["settings"])) if self.facts else {}
 
     def is_complete(self, room: Room) -> bool:
         """Whether all of this room's samples are here. Another room's samples are an error."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from splitsense.errors import InputError, suggest
 from splitsense.experiments.simulated import SimulatedFolder
+from splitsense.settings.camera import RECEIVER
 from splitsense.settings.files import flatten, read_values
 from splitsense.settings.recipes import Values
 from splitsense.settings.scene import PAPER_POSITIONS, PAPER_TABLES
@@ -44,7 +45,7 @@ def source_values(source: str, options: Values) -> Values:
     if isinstance(folder, str | PathLike) and (
         simulated := SimulatedFolder(Path(folder).expanduser()).values
     ):
-        return simulated | values | options
+        return _with_task(simulated | values | options)
     if kind := (values | options).get("scene.kind"):
         # A file's own sensors or people replace the paper's. Options change them, or add to them.
         described = {key.partition(".")[0] for key in values} - {"scene"}
@@ -52,7 +53,16 @@ def source_values(source: str, options: Values) -> Values:
         values = flatten({name: table for name, table in tables.items() if name not in described}) | values
     elif not folder:
         raise InputError(f"{path} names no data. Set folder under [data], or kind under [scene].")
-    return values | options
+    return _with_task(values | options)
+
+
+def _with_task(values: Values) -> Values:
+    """The camera paper's forecast and link, unless the scene is used for something else."""
+    if values.get("scene.kind") != "camera-link" or values.get("data.labels"):
+        return values
+    paper: Values = {"windows.forecast": RECEIVER, "windows.look_back_s": 0.1, "windows.horizon_s": 0.5}
+    paper |= {"link.kind": "mmwave", "link.faded": ["camera_a"] * ("cameras.camera_a.position" in values)}
+    return paper | ({} if str(values.get("scene.test_samples", 0)) != "0" else {"split.test": 0.25}) | values
 
 
 def _last_radar(devices: str | Sequence[str] | None) -> str:

@@ -83,7 +83,8 @@ class Run:
     ) -> "pd.DataFrame":
         """One row a sample: `id`, `prediction` and class probabilities. Any devices may be missing.
 
-        A sample that no device could read or send keeps its row, with an empty prediction.
+        A sample that no device could read or send keeps its row, with an empty prediction. Recordings
+        give one row a window, with the `time` that it predicts.
         """
         if out is not None and Path(out).resolve() in (self.folder / name for name in _RUN_TABLES):
             raise InputError(f"{out} belongs to the finished run. Choose another --out.")
@@ -92,10 +93,20 @@ class Run:
         ids = ids or sorted(
             {sample for found in catalog.sources.values() for sample in found}, key=natural_order
         )
-        samples = matching.open_samples(catalog, job.experiment.data, job.forms, progress)
+        samples = matching.open_samples(catalog, job.experiment, job.forms, progress)
         warn_of(samples.left_out)
-        table = self._answer(job, samples)
-        if len(table) < len(ids):
+        if job.experiment.windowed:
+            from splitsense.experiments.windowing import every_window
+
+            ids, moments = every_window(samples, job.experiment)
+            table = self._answer(job, samples, ids, moments.columns()).reset_index(drop=True)
+            if len(table) < len(ids):
+                log.warning(
+                    "%d windows have no row: no device could read or send them.", len(ids) - len(table)
+                )
+        elif len(
+            table := self._answer(job, samples, samples.ids, {"id": np.array(samples.ids, object)})
+        ) < len(ids):
             log.warning(
                 "%d samples have no prediction: no device could read or send them.", len(ids) - len(table)
             )
@@ -107,7 +118,14 @@ class Run:
     def _job(self, data: NewData, options: Options) -> tuple[Job, list[str]]:
         """The run's own job, turned to new data; and the ids, where the data is arrays."""
         parts = replace(self.parts, given=dict(self.parts.given))
-        values = {"data.devices": None, "data.complete_only": False, "threads": None, "accelerator": "auto"}
+        values: dict[str, Any] = {
+            "data.devices": None,
+            "data.complete_only": False,
+            "data.labels": None,
+            "link.faded": [],
+            "threads": None,
+            "accelerator": "auto",
+        }
         records, ids = None, []
         if isinstance(data, Mapping):
             records = list(array_records(data))
@@ -120,7 +138,9 @@ class Run:
         forms = trained_forms(RunFolder(self.folder))
         return Job("", experiment, parts, experiment.data.folder, records, forms=forms), ids
 
-    def _answer(self, job: Job, samples: matching.Samples) -> "pd.DataFrame":
+    def _answer(
+        self, job: Job, samples: matching.Samples, ids: list[str], columns: Mapping[str, Any]
+    ) -> "pd.DataFrame":
         from splitsense.experiments.parties import assemble, torch_settings
         from splitsense.experiments.scoring import prediction_table
         from splitsense.learning.checkpoints import read_state
@@ -130,16 +150,24 @@ class Run:
         folder = RunFolder(self.folder)
         objective, _ = stored_model(read_state(folder.party()[0]))
         with torch_settings(job.experiment):
-            roster = Roster(samples.ids, 0, np.empty(0))
+            roster = Roster(ids, 0, np.empty(0))
             coordinator, _ = assemble(job, samples.stores, roster, objective, folder, folder)
-            estimates, [answers] = coordinator.answer(np.arange(len(samples.ids)), [list(samples.stores)])
-        table = prediction_table(samples.ids, estimates, objective)
+            estimates, [answers] = coordinator.answer(np.arange(len(ids)), [list(samples.stores)])
+        table = prediction_table(columns, estimates, objective)
         if objective.classes:
             table["prediction"] = table["prediction"].map(_LABEL_TYPES[folder.facts["label_type"]])
         return table[answers.heard]
 
 
-_RUN_TABLES = ("predictions.csv", "history.csv", "samples.csv", "left-out.csv", "metrics.json", "run.json")
+_RUN_TABLES = (
+    "predictions.csv",
+    "history.csv",
+    "samples.csv",
+    "left-out.csv",
+    "events.csv",
+    "metrics.json",
+    "run.json",
+)
 
 
 def _known_devices(catalog: Catalog, job: Job) -> Catalog:

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
@@ -9,6 +10,7 @@ from splitsense.data.dataset import Dataset
 from splitsense.data.records import LeftOut
 from splitsense.errors import InputError
 from splitsense.experiments import scoring
+from splitsense.experiments.costs import costs
 from splitsense.experiments.folder import FORMAT, RunFolder, locked
 from splitsense.experiments.job import Job
 from splitsense.experiments.parties import assemble, default_threads, torch_settings
@@ -38,8 +40,9 @@ def with_threads(job: Job, folder: RunFolder, default: int | None = None) -> Job
 def prepare(job: Job, dataset: Dataset, folder: RunFolder) -> tuple[Coordinator, dict[str, Device]]:
     """The parties, ready to train on the data set."""
     labels, training = dataset.labels, dataset.sizes["train"]
-    roster = Roster(dataset.ids, training, labels.values[: training + dataset.sizes["validation"]].copy())
-    objective = Objective.of(labels.task, labels.classes, roster.labels[:training])
+    known = labels.values[: training + dataset.sizes["validation"]].copy()
+    roster = Roster(dataset.ids, training, known, dataset.moments.others if dataset.moments else None)
+    objective = Objective.of(labels.task, labels.classes, roster.labels[:training], job.experiment.coverage)
     earlier = RunFolder(job.experiment.start_from) if job.experiment.start_from else None
     if earlier and not labels.classes:
         # The trained head speaks in the earlier run's units.
@@ -66,19 +69,22 @@ def train(job: Job, dataset: Dataset, folder: RunFolder, progress: Progress, rep
             else:
                 log.info("Resuming the interrupted run in %s.", folder.path)
             folder.begin(experiment, fingerprint, job.label_type)
-            coordinator.train(callback, progress)
+            watch = (
+                partial(scoring.test_point, coordinator, dataset) if experiment.training.test_curve else dict
+            )
+            coordinator.train(callback, progress, watch)
             _conclude(job, dataset, folder, coordinator, report)
             folder.drop_checkpoints()
 
 
 def _conclude(job: Job, dataset: Dataset, folder: RunFolder, coordinator: Coordinator, report: bool) -> None:
     experiment = job.experiment
+    notes = [*dataset.notes, *scoring.choose_threshold(coordinator, dataset)]
     coordinator.save()
     if experiment.start_from:
         for name in job.forms.keys() - dataset.samples.stores.keys():
             write_bytes(folder.party(name)[0], RunFolder(experiment.start_from).party(name)[0].read_bytes())
-    predictions, figures = scoring.evaluate(coordinator, dataset)
-    notes = list(dataset.notes)
+    tables, figures = scoring.evaluate(coordinator, dataset)
     if figures["unanswered"]:
         notes.append(
             f"No device was heard for {figures['unanswered']} test samples; they got the baseline's answer."
@@ -101,16 +107,15 @@ def _conclude(job: Job, dataset: Dataset, folder: RunFolder, coordinator: Coordi
         "batch_size": experiment.training.batch_size,
         **{f"{part}_samples": size for part, size in dataset.sizes.items()},
         **figures,
-        **scoring.costs(coordinator, dataset),
+        **costs(coordinator, dataset),
         "left_out": len(dataset.left_out),
         "notes": notes,
     }
     groups = [dataset.groups.get(sample, "") for sample in dataset.ids]
-    tables = {
-        "predictions": predictions,
+    tables |= {
         "history": pd.DataFrame(coordinator.journal.history),
         "samples": pd.DataFrame(
-            {"id": dataset.ids, "part": dataset.parts, "label": dataset.labels.text, "group": groups}
+            dataset.columns() | {"part": dataset.parts, "label": dataset.labels.text, "group": groups}
         ),
         "left-out": pd.DataFrame(dataset.left_out, columns=list(LeftOut._fields)),
     }

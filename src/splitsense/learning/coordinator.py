@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -20,6 +20,8 @@ from splitsense.models import Shape
 from splitsense.progress import Progress
 from splitsense.protocol import messages as m
 from splitsense.protocol.ledger import Ledger
+
+Watch = Callable[[], Mapping[str, float | None]]
 
 
 class Journal(msgspec.Struct):
@@ -55,7 +57,8 @@ class Coordinator:
         self.journal = Journal()
         self._shelf = shelf
 
-    def train(self, callback: Callback | None, progress: Progress) -> None:
+    def train(self, callback: Callback | None, progress: Progress, watch: Watch = dict) -> None:
+        """`watch` adds its own figures to each point of the history."""
         session, settings = self.session, self.session.experiment.training
         assert settings.steps and settings.batch_size and settings.evaluate_every
         count = session.roster.training
@@ -93,6 +96,7 @@ class Coordinator:
                     self.scheme.finish()
                 journal.seconds += time.perf_counter() - started
                 self._record(losses)
+                journal.history[-1] |= watch()
                 self._checkpoint()
                 started, losses = time.perf_counter(), []
             progress("Training", journal.step, settings.steps)
@@ -114,7 +118,7 @@ class Coordinator:
     def _record(self, losses: list[float]) -> None:
         roster, objective = self.session.roster, self.session.objective
         rows = np.arange(roster.training, len(roster.labels))
-        _, answers = self.answer(rows, self.viewpoints(self.switchboard.devices))
+        _, answers = self.answer(rows, self.scheme.viewpoints(self.switchboard.devices))
         guesses, counted = self.pool(answers, rows)
         self.journal.history.append(
             {
@@ -160,7 +164,8 @@ class Coordinator:
     def answer(self, rows: m.Rows, subsets: Sequence[Sequence[str]]) -> tuple[Values, list[Answers]]:
         """Estimates from all devices, and guesses from each subset. Each code crosses the link once."""
         session, objective = self.session, self.session.objective
-        estimates = np.empty((len(rows), len(objective.prior)))
+        prior = [*objective.prior, *objective.bounds]
+        estimates = np.empty((len(rows), len(prior)))
         answers = [Answers(np.empty(len(rows)), np.empty(len(rows), bool)) for _ in subsets]
         masks = [session.mask(subset) for subset in subsets]
         for places in session.chunks(np.arange(len(rows))):
@@ -168,7 +173,7 @@ class Coordinator:
             everyone = session.hear(None, rows[places], self.switchboard.devices, "evaluation", moment)
             for index, heard in enumerate((everyone, *map(everyone.only, masks))):
                 answered = heard.present.any(1).cpu().numpy()
-                found = np.where(answered[:, None], self.scheme.estimate(heard), objective.prior)
+                found = np.where(answered[:, None], self.scheme.estimate(heard), prior)
                 if index == 0:
                     estimates[places] = found
                 else:
@@ -177,10 +182,6 @@ class Coordinator:
         if not np.isfinite(estimates).all():
             raise diverged("the coordinator")
         return estimates, answers
-
-    def viewpoints(self, devices: Sequence[str]) -> list[list[str]]:
-        """The subsets that make up the figure for these devices: all together, or each by itself."""
-        return [list(devices)] if self.scheme.learner else [[name] for name in devices]
 
     def pool(self, answers: Sequence[Answers], rows: m.Rows) -> tuple[Values, m.Rows]:
         """The guesses of these viewpoints, and the row of each. A single view counts only where it exists."""

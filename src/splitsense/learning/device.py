@@ -8,14 +8,16 @@ import torch
 from torch import Tensor, nn
 
 from splitsense.data.samples import Form
-from splitsense.data.store import SampleStore
+from splitsense.data.store import Store
 from splitsense.errors import InputError
 from splitsense.learning import inputs
 from splitsense.learning.checkpoints import Shelf, State, inherit, prefixed, write_state
 from splitsense.learning.learner import Learner, seed_torch
-from splitsense.learning.objective import losses
-from splitsense.models.assembly import build_encoder, build_network, output_shape
+from splitsense.learning.memo import Memo
+from splitsense.models.assembly import Kind, build_encoder, build_network, output_shape
+from splitsense.models.deciders import losses
 from splitsense.models.sizes import Size, measure
+from splitsense.models.timed import Summarised
 from splitsense.protocol import messages as m
 from splitsense.protocol.codecs import make_codecs
 from splitsense.protocol.packing import pack
@@ -34,7 +36,7 @@ def stored_form(trained: State) -> Form:
 
 class Device:
     def __init__(
-        self, store: SampleStore, parts: Parts, accelerator: torch.device, shelf: Shelf, trained: State | None
+        self, store: Store, parts: Parts, accelerator: torch.device, shelf: Shelf, trained: State | None
     ) -> None:
         """`trained` holds the weights to predict with or to continue from."""
         self.name = store.device
@@ -62,6 +64,8 @@ class Device:
                 self._targets = torch.from_numpy(np.frombuffer(payload, "<f4").copy()).to(self._accelerator)
             case m.Weights(count, payload):
                 self._adopt(torch.from_numpy(self._downlink.decode(payload, (1, count))[0]))
+            case m.Share():
+                return self._weights(generator(self._settings.seed, "device", self.name, "share"), 0.0)
             case m.Checkpoint(step):
                 self._shelf.put(step, State(self.learner.checkpoint(), {}))
             case m.ListCheckpoints():
@@ -81,19 +85,17 @@ class Device:
         self._uplink, self._downlink = make_codecs(settings, self._parts)
         self._positions = self._store.positions(m.unpack_roster(setup.roster))
         self._training = np.flatnonzero(self._positions[: setup.training] >= 0)
-        self._find_scaling()
+        samples = self._find_scaling()
 
         *sides, channels = self._store.form.shape
         shape = (channels, *sides)
+        # Devices that average their weights must start from the same ones.
+        shared = settings.training.scheme in ("average", "turns")
+        seed_torch(self._accelerator, settings.seed, *(["shared"] if shared else ["device", self.name]))
         if settings.training.scheme == "average":
-            # Devices that average their weights must start from the same ones.
-            seed_torch(self._accelerator, settings.seed, "shared")
             network = build_network(settings.model, self._parts, shape, setup.outputs)
         else:
-            seed_torch(self._accelerator, settings.seed, "device", self.name)
-            network = build_encoder(
-                settings.model, self._parts, shape, self._ordered, settings.training.augment or 0
-            )
+            network = build_encoder(settings, self._parts, shape, self._kind())
         code_shape = output_shape(f"encoder of '{self.name}'", network, torch.zeros(2, *shape))
         size = measure(network, torch.zeros(1, *shape)) if setup.training else Size()
         if self._trained:
@@ -102,20 +104,42 @@ class Device:
             layer for layer in network.modules() if isinstance(layer, nn.modules.batchnorm._BatchNorm)
         ]
         self.learner = Learner(network, settings.training, self._accelerator)
+        self._memo, self._layers = None, network
+        if isinstance(network, Summarised):
+            if samples is not None:
+                zero = float(-self.scaling["mean"][0] / self.scaling["deviation"][0])
+                network.summary.fit(
+                    inputs.scale(samples, self.scaling), zero if self._store.form.depth else None
+                )
+            self._layers = network.rest
+            self._memo = Memo(lambda rows: network.summary(self._scaled(rows)), self._positions >= 0, shape)
+            shape = output_shape("summary", network.summary, torch.zeros(2, *shape, device=self._accelerator))
         return m.Ready(pack((self._positions >= 0).astype(np.uint8), 1), shape, code_shape, *size)
 
-    def _find_scaling(self) -> None:
+    def _kind(self) -> Kind:
+        if timing := self._store.form.timing:
+            return "recording" if timing.look_back_s is None else "window"
+        return "ordered" if self._ordered else "values"
+
+    def _find_scaling(self) -> inputs.Array | None:
+        """Returns the samples that it was found from, unless it is a trained model's."""
+        samples, form = None, self._store.form
         if self._trained:
             self._ordered, scaling = bool(self._trained.facts["ordered"]), self._trained.under("scaling.")
         elif not len(self._training):
             raise InputError(f"The device '{self.name}' has none of the training samples.")
         else:
             rng = generator(self._settings.seed, "device", self.name, "scaling")
-            count = max(16, SCALING_VALUES // math.prod(self._store.form.shape))
+            count = max(128 if form.timing else 16, SCALING_VALUES // math.prod(form.shape))
             samples = self._store.take(self._positions[rng.permutation(self._training)[:count]])
-            self._ordered = self._store.form.picture or inputs.is_ordered(samples, rng)
-            scaling = inputs.fit_scaling(samples, per_channel=self._ordered)
+            self._ordered = bool(form.picture or form.timing) or inputs.is_ordered(samples, rng)
+            scaling = (
+                inputs.fit_timed_scaling(samples)
+                if form.timing
+                else inputs.fit_scaling(samples, self._ordered)
+            )
         self.scaling = {key: tensor.to(self._accelerator) for key, tensor in scaling.items()}
+        return samples
 
     def _serve(self, request: m.Request) -> m.Message:
         rows = m.requested_rows(request, len(self._positions))
@@ -124,7 +148,8 @@ class Device:
         rng = generator(self._settings.seed, "device", self.name, request.step)
         if request.step is None:
             with torch.no_grad():
-                codes = self.learner.mode(training=False)(self._inputs(rows))
+                self.learner.mode(training=False)
+                codes = self._layers(self._inputs(rows))
         else:
             codes = self._forward(request, request.step, rows, rng)
             if self._settings.training.scheme == "average":
@@ -134,6 +159,11 @@ class Device:
         return m.Codes(self._uplink.encode(values, rng)) if np.isfinite(values).all() else m.Diverged()
 
     def _inputs(self, rows: m.Rows) -> Tensor:
+        if self._memo:
+            return self._memo.take(rows)
+        return self._scaled(rows).nan_to_num_() if self._store.form.timing else self._scaled(rows)
+
+    def _scaled(self, rows: m.Rows) -> Tensor:
         return inputs.scale(self._store.take(self._positions[rows]), self.scaling)
 
     def _forward(self, request: m.Request, step: int, rows: m.Rows, rng: np.random.Generator) -> Tensor:
@@ -142,11 +172,12 @@ class Device:
         if self._norms and count < (steady := max(2, min(request.count, STEADY_BATCH))):
             # Batch statistics of a few samples are noise. The device fills up with others, which it keeps.
             rows = np.concatenate([rows, rng.choice(self._training, steady - count)])
-        network, training = self.learner.mode(training=True), self._settings.training
+        self.learner.mode(training=True)
+        training = self._settings.training
         if training.settle and training.steps and step >= (1 - training.settle) * training.steps:
             for layer in self._norms:
                 layer.eval()
-        codes: Tensor = network(self._inputs(rows))
+        codes: Tensor = self._layers(self._inputs(rows))
         return codes if len(rows) == count else codes[:count]
 
     def _learn(self, step: int, payload: bytes) -> None:
@@ -158,10 +189,13 @@ class Device:
     def _step_alone(self, step: int, outputs: Tensor, rows: m.Rows, rng: np.random.Generator) -> m.Message:
         loss = losses(outputs, self._targets[rows], self._settings.training.label_smoothing).mean()
         self.learner.learn(step, loss)
+        return self._weights(rng, loss.item())
+
+    def _weights(self, rng: np.random.Generator, loss: float) -> m.Message:
         weights = torch.cat([tensor.reshape(-1) for tensor in self._shared()]).cpu().numpy()
         if not np.isfinite(weights).all():
             return m.Diverged()
-        return m.Weights(len(weights), self._uplink.encode(weights[None], rng), loss.item())
+        return m.Weights(len(weights), self._uplink.encode(weights[None], rng), loss)
 
     def _adopt(self, average: Tensor) -> None:
         shared = self._shared()

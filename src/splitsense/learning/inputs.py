@@ -46,7 +46,23 @@ def fit_scaling(samples: Array, per_channel: bool) -> dict[str, Tensor]:
     }
 
 
+def fit_timed_scaling(samples: Array) -> dict[str, Tensor]:
+    """The same for each channel of series or clips, from the values that are there. Ages stay seconds."""
+    readings = samples.reshape(-1, samples.shape[-1])[:: 1 + samples.size // 500_000 * 2]
+    values = np.ma.masked_invalid(readings.astype(np.float64))
+    mean = values.mean(0).filled(0)
+    deviation = np.where((values.max(0) > values.min(0)).filled(False), values.std(0).filled(1), 1)
+    if samples.ndim == 5:
+        mean[-1], deviation[-1] = 0, 1
+    return {
+        name: torch.tensor(found.astype(samples.dtype))
+        for name, found in (("mean", mean), ("deviation", deviation))
+    }
+
+
 def scale(samples: Array, scaling: dict[str, Tensor]) -> Tensor:
     """A standardised batch with channels first, on the scaling's device."""
-    batch = torch.from_numpy(samples).to(scaling["mean"].device).float()
-    return batch.sub_(scaling["mean"]).div_(scaling["deviation"]).movedim(-1, 1)
+    batch = torch.from_numpy(samples).to(scaling["mean"].device)
+    # Readings far from zero, such as a latitude, keep their last digits until the mean is gone.
+    batch = batch if batch.dtype == torch.float64 else batch.float()
+    return batch.sub_(scaling["mean"]).div_(scaling["deviation"]).float().movedim(-1, 1)

@@ -34,6 +34,8 @@ class Learner:
         settings = self.settings
         rate, momentum, decay = settings.learning_rate, settings.momentum, settings.weight_decay
         assert rate and momentum is not None
+        if settings.optimizer == "adam":
+            return torch.optim.Adam(self.parameters, rate, (momentum, 0.999), weight_decay=decay, fused=True)
         if settings.optimizer == "adamw":
             return torch.optim.AdamW(self.parameters, rate, (momentum, 0.99), weight_decay=decay, fused=True)
         return torch.optim.SGD(self.parameters, rate, momentum, weight_decay=decay, fused=True)

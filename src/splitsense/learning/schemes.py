@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -10,16 +10,20 @@ import torch
 from torch import Tensor
 
 from splitsense.errors import InputError
+from splitsense.learning.batches import repeats
 from splitsense.learning.checkpoints import State, inherit
 from splitsense.learning.learner import Learner, seed_torch
-from splitsense.learning.objective import Values, losses
+from splitsense.learning.objective import Values
 from splitsense.learning.session import Heard, Session
 from splitsense.learning.silence import rehearsals
-from splitsense.learning.trust import weigh
+from splitsense.learning.trust import calibrate_forecast, weigh
 from splitsense.models.assembly import build_decider
+from splitsense.models.deciders import Forecaster
 from splitsense.models.sizes import Size, measure
 from splitsense.protocol import messages as m
 from splitsense.seeds import generator
+
+MOST_LINEAR_SAMPLES = 50_000
 
 
 class Scheme(Protocol):
@@ -38,6 +42,9 @@ class Scheme(Protocol):
 
     def estimate(self, heard: Heard) -> Values: ...
 
+    def viewpoints(self, devices: Sequence[str]) -> list[list[str]]:
+        """The subsets that make up the figure for these devices: all together, or each by itself."""
+
     def trust(self) -> dict[str, float]:
         """How much each device counts, where the scheme decides that."""
 
@@ -52,9 +59,9 @@ class SplitSteps:
         experiment, shapes = session.experiment, session.code_shapes
         seed_torch(session.accelerator, experiment.seed, "coordinator")
         input_shape = next(iter(session.ready.values())).input_shape
-        self.decider = build_decider(
-            experiment.model, session.parts, input_shape, shapes, len(session.objective.prior)
-        )
+        outputs = session.lessons.shape[1] if experiment.coverage else len(session.objective.prior)
+        self.decider = build_decider(experiment, session.parts, input_shape, shapes, outputs)
+        self._fresh = not trained
         sample = [torch.zeros(1, *shape, requires_grad=True) for shape in shapes.values()]
         self.size = (
             measure(self.decider, sample, torch.ones(1, len(shapes))) if session.roster.training else Size()
@@ -64,7 +71,25 @@ class SplitSteps:
         self.learner = self._learner = Learner(self.decider, experiment.training, session.accelerator)
 
     def start(self) -> None:
-        pass
+        session = self.session
+        if self.decider.odds is not None:
+            classes = session.roster.labels[: session.roster.training].astype(np.int64)
+            extra = torch.tensor(repeats(classes, session.experiment.training.balance)).log()
+            self.decider.odds.zero_()[classes] = -extra.to(self.decider.odds)
+        if isinstance(self.decider, Forecaster) and self._fresh:
+            rows = np.flatnonzero(session.holds[session.own][: session.roster.training])
+            rows = rows[:: 1 + len(rows) // MOST_LINEAR_SAMPLES]
+            heard = self._hear_all(rows, [session.own])
+            self.decider.fit_linear(heard.codes[self.decider.own], session.lessons[rows])
+
+    def _hear_all(self, rows: m.Rows, devices: Sequence[str]) -> Heard:
+        session = self.session
+        pieces = [
+            session.hear(None, chunk, devices, "training", ("weigh", chunk[0]))
+            for chunk in session.chunks(rows)
+        ]
+        codes = [torch.cat(column) for column in zip(*(piece.codes for piece in pieces), strict=True)]
+        return Heard(codes, torch.cat([piece.present for piece in pieces]))
 
     def step(self, step: int, rows: m.Rows, devices: Sequence[str]) -> float | None:
         session = self.session
@@ -99,18 +124,20 @@ class SplitSteps:
         if not present.any():
             return None
         seed_torch(session.accelerator, session.experiment.seed, "coordinator", step)
-        targets, shares = session.targets[rows], [1.0]
+        targets, shares = session.lessons[rows], [1.0]
+        if step == (training.steps or 0) // 3:
+            self.decider.review(codes, present, targets)
         if training.rehearse_silence and len(codes) > 1:
-            masks, shares = rehearsals(len(rows), len(codes), rng)
+            masks, shares = rehearsals(len(rows), len(codes), training.silence_share, rng)
             copies = Heard(
                 [torch.cat([code] * len(shares)) for code in codes], present.repeat(len(shares), 1)
             )
             codes, present = copies.only(torch.from_numpy(masks).flatten(0, 1))
-            targets = targets.repeat(len(shares))
+            targets = torch.cat([targets] * len(shares))
         counted = present.amax(1).view(len(shares), -1)
         weights = counted * present.new_tensor(shares)[:, None] / counted[0].sum()
-        outputs = self._learner.mode(training=len(targets) > 1)(codes, present)
-        errors = losses(outputs, targets, training.label_smoothing).view_as(weights)
+        self._learner.mode(training=len(targets) > 1)
+        errors = self.decider.losses(codes, present, targets, training).view_as(weights)
         if not session.objective.classes and len(shares) > 1:
             # What silent devices would have explained is noise, which must not drown the full answer's error.
             spread = (errors.detach() * counted).sum(1) / counted.sum(1).clamp_min(1) + 1e-6
@@ -123,19 +150,26 @@ class SplitSteps:
     def finish(self) -> None:
         session = self.session
         rows = np.arange(session.roster.training, len(session.targets))
-        if session.experiment.training.weigh_devices and len(rows):
-            pieces = [
-                session.hear(None, chunk, session.switchboard.devices, "training", ("weigh", chunk[0]))
-                for chunk in session.chunks(rows)
-            ]
-            codes = [torch.cat(column) for column in zip(*(piece.codes for piece in pieces), strict=True)]
+        weighs = session.experiment.training.weigh_devices
+        if (weighs or session.experiment.coverage) and len(rows):
+            heard, windows = self._hear_all(rows, session.switchboard.devices), session.experiment.windows
+            # Windows that share readings err together, and count as one.
+            alike = 1 + int(((windows.look_back_s or 0) + (windows.horizon_s or 0)) / (windows.stride_s or 1))
             self._learner.mode(training=False)
-            weigh(self.decider, codes, torch.cat([piece.present for piece in pieces]), session.targets[rows])
+            if weighs:
+                weigh(self.decider, *heard, session.targets[rows], alike)
+            if isinstance(self.decider, Forecaster):
+                calibrate_forecast(self.decider, *heard, session.targets[rows], alike)
 
     @torch.no_grad()
     def estimate(self, heard: Heard) -> Values:
         self._learner.mode(training=False)
-        return self.session.objective.estimates(self.decider.predict(*heard))
+        return self.session.objective.estimates(
+            torch.cat([self.decider.predict(*heard), self.decider.bounds(*heard)], 1)
+        )
+
+    def viewpoints(self, devices: Sequence[str]) -> list[list[str]]:
+        return [list(devices)]
 
     def trust(self) -> dict[str, float]:
         weights = zip(self.session.code_shapes, self.decider.trust.tolist(), strict=True)
@@ -150,6 +184,7 @@ class UploadOnce(SplitSteps):
     """Each training sample's code goes up once. The head then learns alone, and nothing comes back."""
 
     def start(self) -> None:
+        super().start()
         session, count = self.session, self.session.roster.training
         self._present = torch.zeros(count, len(session.code_shapes), device=session.accelerator)
         self._codes = []
@@ -168,6 +203,56 @@ class UploadOnce(SplitSteps):
         codes = [torch.from_numpy(np.asarray(stored[rows])).to(session.accelerator) for stored in self._codes]
         heard = Heard(codes, self._present[rows]).only(session.mask(devices))
         return self._learn(step, rows, heard, generator(session.experiment.seed, "coordinator", step))
+
+
+class Turns(SplitSteps):
+    """The head learns from one device at a time, beside its own sensor. Their weights are then averaged."""
+
+    def __init__(self, session: Session, trained: State | None) -> None:
+        super().__init__(session, trained)
+        if len({ready.parameters for name, ready in session.ready.items() if name != session.own}) > 1:
+            raise InputError(
+                "Weight averaging needs encoders of one size, and so pictures with the same channels."
+            )
+
+    def viewpoints(self, devices: Sequence[str]) -> list[list[str]]:
+        own = self.session.own
+        return [[name for name in devices if name in (one, own)] for one in devices if one != own] or [
+            list(devices)
+        ]
+
+    def step(self, step: int, rows: m.Rows, devices: Sequence[str]) -> float | None:
+        session, board = self.session, self.session.switchboard
+        found = [SplitSteps.step(self, step, rows, view) for view in self.viewpoints(devices)]
+        if len(sharing := [name for name in devices if name != session.own]) > 1:
+            board.post(m.Share(), sharing)
+            replies = board.exchange("training", ("share", step), dict.fromkeys(sharing, 0))
+            if updates := {name: reply for name, reply in replies.items() if isinstance(reply, m.Weights)}:
+                everyone = [name for name in board.devices if name != session.own]
+                shares = dict.fromkeys(updates, 1 / len(updates))
+                board.post(_average(session, step, updates, shares), everyone, dict.fromkeys(everyone, 0))
+        losses = [loss for loss in found if loss is not None]
+        return math.fsum(losses) / len(losses) if losses else None
+
+    def estimate(self, heard: Heard) -> Values:
+        """The mean of the single views' estimates. The own sensor alone counts only if no other is heard."""
+        session, names = self.session, list(self.session.code_shapes)
+        views = [heard.only(session.mask(view)) for view in self.viewpoints(names)]
+        others = session.mask([name for name in names if name != session.own])
+        shares = np.stack([view.only(others).present.sum(1).cpu().numpy() + 1e-12 for view in views])
+        estimates = np.stack([SplitSteps.estimate(self, view) for view in views])
+        return np.asarray(np.einsum("dso,ds->so", estimates, shares / shares.sum(0)))
+
+
+def _average(
+    session: Session, step: int, updates: Mapping[str, m.Weights], shares: Mapping[str, float]
+) -> m.Weights:
+    first, *others = (
+        session.uplink.decode(update.payload, (1, update.count)) * np.float32(shares[name])
+        for name, update in updates.items()
+    )
+    rng = generator(session.experiment.seed, "coordinator", step)
+    return m.Weights(first.size, session.downlink.encode(sum(others, first), rng))
 
 
 class WeightAveraging:
@@ -196,14 +281,7 @@ class WeightAveraging:
             return None
         held = {name: int(session.holds[name][rows].sum()) for name in updates}
         shares = {name: count / sum(held.values()) for name, count in held.items()}
-        first, *others = (
-            session.uplink.decode(update.payload, (1, update.count)) * np.float32(shares[name])
-            for name, update in updates.items()
-        )
-        payload = session.downlink.encode(
-            sum(others, first), generator(session.experiment.seed, "coordinator", step)
-        )
-        session.switchboard.post(m.Weights(first.size, payload), session.switchboard.devices, held)
+        session.switchboard.post(_average(session, step, updates, shares), session.switchboard.devices, held)
         return math.fsum(update.loss * shares[name] for name, update in updates.items())
 
     def finish(self) -> None:
@@ -216,6 +294,9 @@ class WeightAveraging:
         estimates: Values = np.einsum("dso,sd->so", views, shares)
         return estimates
 
+    def viewpoints(self, devices: Sequence[str]) -> list[list[str]]:
+        return [[name] for name in devices]
+
     def trust(self) -> dict[str, float]:
         return {}
 
@@ -223,5 +304,6 @@ class WeightAveraging:
 SCHEMES: dict[str, type[SplitSteps] | type[WeightAveraging]] = {
     "split": SplitSteps,
     "upload": UploadOnce,
+    "turns": Turns,
     "average": WeightAveraging,
 }

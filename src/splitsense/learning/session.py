@@ -14,11 +14,12 @@ from splitsense.learning.switchboard import Switchboard
 from splitsense.models import Shape
 from splitsense.models.fusion import weighted
 from splitsense.protocol import messages as m
-from splitsense.protocol.codecs import make_codecs
+from splitsense.protocol.codecs import Codec, make_codecs
 from splitsense.protocol.ledger import Purpose
 from splitsense.protocol.packing import unpack
 from splitsense.settings.parts import Parts
 from splitsense.settings.schema import DeviceSettings, Experiment
+from splitsense.settings.windows import OTHER_HORIZONS
 
 MOST_VALUES_A_MESSAGE = 500_000
 
@@ -31,6 +32,8 @@ class Roster:
     training: int
     labels: Values
     """Of the training and validation samples only. The coordinator never holds a test label."""
+    others: Values | None = None
+    """For a forecast, the training samples' values at other horizons; NaN where there is none."""
 
 
 class Heard(NamedTuple):
@@ -65,16 +68,32 @@ class Session:
         self.parts = parts
         self.accelerator = accelerator
         self.targets = torch.from_numpy(objective.targets(roster.labels)).to(accelerator)
+        self.lessons = self.targets
+        """What the network learns to give: for a forecast with an interval, at every horizon."""
+        if experiment.coverage:
+            others = np.empty((0, len(OTHER_HORIZONS))) if roster.others is None else roster.others
+            wanted = np.column_stack([roster.labels[: roster.training], others])
+            self.lessons = torch.from_numpy(objective.targets(wanted)).to(accelerator)
 
+        self.own = experiment.windows.device
         settings = DeviceSettings(
-            seed=experiment.seed, model=experiment.model, codec=experiment.codec, training=experiment.training
+            seed=experiment.seed,
+            model=experiment.model,
+            codec=experiment.codec,
+            training=experiment.training,
+            forecast=bool(self.own),
         )
         self.uplink, self.downlink = make_codecs(settings, parts)
         outputs = len(objective.prior) if experiment.training.scheme == "average" else 0
-        text = settings.model_dump_json(exclude_defaults=True).encode()
-        replies = switchboard.command(
-            m.Setup(text, m.pack_roster(roster.ids), roster.training, outputs), "setup"
-        )
+        self._uplinks: dict[str, Codec] = {}
+        ids = m.pack_roster(roster.ids)
+        for own in (False, True):
+            told = settings.model_copy(update={"own": own})
+            if names := [name for name in switchboard.devices if (name == self.own) == own]:
+                text = told.model_dump_json(exclude_defaults=True).encode()
+                switchboard.post(m.Setup(text, ids, roster.training, outputs), names)
+                self._uplinks |= dict.fromkeys(names, make_codecs(told, parts)[0])
+        replies = switchboard.exchange("setup")
         self.ready = {name: reply for name, reply in replies.items() if isinstance(reply, m.Ready)}
         self.holds = {
             name: unpack(ready.holds, 1, len(roster.ids)) == 1 for name, ready in self.ready.items()
@@ -100,6 +119,10 @@ class Session:
         self.switchboard.post(m.request(step, rows, len(self.roster.ids)), list(held))
         replies = self.switchboard.exchange(purpose, moment, held)
         if purpose == "training":
+            slowest = max(
+                (self.ready[name].training_operations * count for name, count in held.items()), default=0
+            )
+            self.switchboard.ledger.compute_s += slowest / self.experiment.link.operations_per_s
             for name, count in held.items():
                 account = self.switchboard.ledger.devices[name]
                 account.samples += count if name in replies else 0
@@ -115,6 +138,6 @@ class Session:
             values = np.zeros((len(rows), math.prod(shape)), np.float32)
             if isinstance(reply := replies.get(name), m.Codes):
                 present[:, column] = held = self.holds[name][rows]
-                values[held] = self.uplink.decode(reply.payload, (int(held.sum()), values.shape[1]))
+                values[held] = self._uplinks[name].decode(reply.payload, (int(held.sum()), values.shape[1]))
             codes.append(torch.from_numpy(values).view(-1, *shape).to(self.accelerator))
         return Heard(codes, torch.from_numpy(present).to(self.accelerator))

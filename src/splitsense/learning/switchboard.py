@@ -51,6 +51,7 @@ class Switchboard:
                 frames.append(Frame(frame.payload, remote))
         if frames:
             rng = None if moment is None else generator(self._seed, "link", purpose, moment)
+            self.link.clock_s = self.ledger.compute_s + self.ledger.airtime_s["training"]
             delivery = self.link.exchange(frames, rng)
             payloads |= delivery.replies
             if purpose:
@@ -67,6 +68,7 @@ class Switchboard:
             ):
                 traffic = self.ledger.devices[name].uplink
                 traffic.codec_bits += 8 * len(message.payload)
+                traffic.code_bits += 8 * len(message.payload) * isinstance(message, m.Codes)
                 traffic.samples += samples[name]
         return replies
 

@@ -17,6 +17,7 @@ class MemoryLink:
     def __init__(self, endpoints: Mapping[str, Endpoint], settings: LinkSettings) -> None:
         self.endpoints = endpoints
         self.rate_bps = settings.rate_bps
+        self.clock_s = 0.0
 
     def seconds(self, payload: bytes) -> float:
         return 8 * len(payload) / self.rate_bps

@@ -1,43 +1,24 @@
 """Each party's network, put together from the settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from splitsense.errors import InputError
-from splitsense.models import Shape, lean
-from splitsense.models.fusion import Average, Concatenation, WeightedAverage
+from splitsense.models import Shape, hetsl, lean, timed
+from splitsense.models.deciders import Decider, Forecaster
+from splitsense.models.fusion import Average, Concatenation, WeightedAverage, WithOwn
 from splitsense.models.published import radar_cnn
 from splitsense.models.splitting import cut, widen
+from splitsense.models.summaries import Profile
 from splitsense.settings.parts import Factory, Parts
-from splitsense.settings.schema import ModelSettings
+from splitsense.settings.schema import HETSL, DeviceSettings, Experiment, ModelSettings
 
-
-class Decider(nn.Module):
-    """The coordinator's network: fusion, then the head."""
-
-    trust: Tensor
-    """How much each device counts when predicting, from 0 to 1."""
-    sharpness: Tensor
-    """The factor on the head's outputs that makes its probabilities fit the validation samples."""
-
-    def __init__(self, fusion: nn.Module, head: nn.Module, devices: int) -> None:
-        super().__init__()
-        self.fusion = fusion
-        self.head = head
-        self.register_buffer("trust", torch.ones(devices))
-        self.register_buffer("sharpness", torch.ones(()))
-
-    def forward(self, codes: Sequence[Tensor], present: Tensor) -> Tensor:
-        outputs: Tensor = self.head(self.fusion(codes, present))
-        return outputs
-
-    def predict(self, codes: Sequence[Tensor], present: Tensor) -> Tensor:
-        # The most trusted of those present counts in full, so a distrusted device still serves alone.
-        weights = present * self.trust.clamp_min(1e-6)
-        return self.forward(codes, weights / weights.amax(1, keepdim=True).clamp_min(1e-6)) * self.sharpness
+Kind = Literal["values", "ordered", "window", "recording"]
+"""What a device's samples are: values in no order, a picture or signal, or cut from recordings."""
 
 
 def output_shape(what: str, module: nn.Module, *sample: Tensor | list[Tensor]) -> Shape:
@@ -65,45 +46,48 @@ def build_network(settings: ModelSettings, parts: Parts, shape: Shape, outputs: 
     return _make("model.network", str(settings.network), {"radar-cnn": radar_cnn}, parts, shape, outputs)
 
 
-def build_encoder(
-    settings: ModelSettings, parts: Parts, shape: Shape, ordered: bool, variation: float
-) -> nn.Module:
+def build_encoder(settings: DeviceSettings, parts: Parts, shape: Shape, kind: Kind) -> nn.Module:
+    model, variation = settings.model, settings.training.augment or 0
+    published = model.network == HETSL
+    if settings.own:
+        return nn.Identity() if published else timed.Summarised(Profile(shape), nn.Identity())
     encoder: nn.Module
-    if settings.encoder is None and settings.split is not None:
+    if published and model.encoder is None:
+        encoder = hetsl.CameraNetwork(shape, model)
+    elif model.encoder is None and model.split is not None:
         # Devices are not told the number of classes: it sizes only layers that the coordinator keeps.
-        encoder, _ = cut(build_network(settings, parts, shape, outputs=2), settings.split)
+        encoder, _ = cut(build_network(model, parts, shape, outputs=2), model.split)
     else:
+        width = model.width or 16
         built_in: dict[str, Factory] = {
             "conv": partial(
-                lean.conv_encoder,
-                width=settings.width or 16,
-                variation=variation,
-                tolerant=bool(settings.tolerant),
+                lean.conv_encoder, width=width, variation=variation, tolerant=bool(model.tolerant)
             ),
-            "dense": partial(lean.dense_encoder, width=settings.width or 16, variation=variation),
+            "dense": partial(lean.dense_encoder, width=width, variation=variation),
+            "summary": partial(timed.summarised, settings=settings, whole=kind == "recording"),
         }
-        name = settings.encoder or ("conv" if ordered else "dense")
+        # Events are many windows, in which a shape may lie anywhere. That is what convolutions are for.
+        summary = kind == "recording" or (kind == "window" and (settings.forecast or len(shape) == 4))
+        name = model.encoder or ("summary" if summary else "dense" if kind == "values" else "conv")
         encoder = _make("model.encoder", name, built_in, parts, shape)
-    if settings.code_length:
-        features = output_shape("encoder", encoder, torch.zeros(2, *shape))
-        return nn.Sequential(encoder, lean.bottleneck(features, settings.code_length))
-    return encoder
+    if not model.code_length or isinstance(encoder, timed.Summarised):
+        return encoder
+    features = output_shape("encoder", encoder, torch.zeros(2, *shape))
+    return nn.Sequential(encoder, lean.bottleneck(features, model.code_length))
 
 
 def build_decider(
-    settings: ModelSettings, parts: Parts, input_shape: Shape, code_shapes: Mapping[str, Shape], outputs: int
+    experiment: Experiment, parts: Parts, input_shape: Shape, code_shapes: Mapping[str, Shape], outputs: int
 ) -> Decider:
-    built_in: dict[str, Factory] = {
-        "average": Average,
-        "weighted": partial(WeightedAverage, weights=settings.fusion_weights),
-        "concat": Concatenation,
-    }
-    fusion = _make("model.fusion", settings.fusion, built_in, parts, dict(code_shapes))
+    """For a forecast with an interval, `outputs` is the number of horizons."""
+    settings, own, coverage = experiment.model, experiment.windows.device, experiment.coverage
+    fusion = _fusion(experiment, parts, code_shapes)
     codes = [torch.zeros(2, *shape) for shape in code_shapes.values()]
     fused = output_shape("fusion", fusion, codes, torch.ones(2, len(codes)))
+    width = outputs + 2 * bool(coverage)
     head: nn.Module
     if settings.head is None and settings.split is not None:
-        front, head = cut(build_network(settings, parts, input_shape, outputs), settings.split)
+        front, head = cut(build_network(settings, parts, input_shape, width), settings.split)
         if not list(head.parameters()):
             raise InputError(
                 f"Setting model.split = {settings.split}: the coordinator needs the output layer."
@@ -112,9 +96,34 @@ def build_decider(
         if fused[0] != expected[0]:
             widen(head, fused[0] / expected[0])
     else:
-        head = _make(
-            "model.head", settings.head or "dense", {"dense": lean.dense_head}, parts, fused, outputs
-        )
-    if (found := output_shape("head", head, torch.zeros(2, *fused))) != (outputs,):
-        raise InputError(f"Setting model.head: it must give {outputs} values a sample, but gives {found}.")
-    return Decider(fusion, head, len(codes))
+        heads: dict[str, Factory] = {
+            "dense": lean.dense_head,
+            "smooth": partial(lean.SmoothHead, bent=experiment.training.loss != "squared" or width == 1),
+            HETSL: hetsl.output_layers,
+        }
+        head = _make("model.head", settings.head or "dense", heads, parts, fused, width)
+    if (found := output_shape("head", head, torch.zeros(2, *fused))) != (width,):
+        raise InputError(f"Setting model.head: it must give {width} values a sample, but gives {found}.")
+    if not coverage:
+        return Decider(fusion, head, len(codes), outputs * (experiment.data.task == "events"))
+    sizes = code_shapes[own][0], outputs
+    return Forecaster(fusion, head, len(codes), list(code_shapes).index(own), sizes, coverage)
+
+
+def _fusion(experiment: Experiment, parts: Parts, shapes: Mapping[str, Shape]) -> nn.Module:
+    settings, own = experiment.model, experiment.windows.device
+    built_in: dict[str, Factory] = {
+        "average": Average,
+        "weighted": partial(WeightedAverage, weights=settings.fusion_weights),
+        "concat": Concatenation,
+    }
+    make: Factory = partial(_make, "model.fusion", settings.fusion, built_in, parts)
+    if published := settings.network == HETSL:
+        make = partial(hetsl.Aggregation, settings=settings, fusion=make)
+    if not own:
+        fusion: nn.Module = make(dict(shapes))
+        return fusion
+    if published:
+        return WithOwn(shapes, own, hetsl.PowerNetwork(shapes[own]), make)
+    network = timed.on_summary(shapes[own][0], settings.width or 16, noise=0)
+    return WithOwn(shapes, own, network, make)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from splitsense.errors import InputError, suggest
 from splitsense.models import Shape
+from splitsense.settings.parts import Factory
 
 
 def weighted(codes: Sequence[Tensor], weights: Tensor) -> list[Tensor]:
@@ -64,3 +65,24 @@ class WeightedAverage(Average):
 
     def forward(self, codes: Sequence[Tensor], present: Tensor) -> Tensor:
         return super().forward(codes, present * self.log_weights.softmax(0))
+
+
+class WithOwn(nn.Module):
+    """The other devices' fusion, beside a network on the coordinator's own window, if it has one."""
+
+    def __init__(self, shapes: Mapping[str, Shape], own: str, network: nn.Module, fusion: Factory) -> None:
+        super().__init__()
+        self.own, self.network = list(shapes).index(own), network
+        self.others = [index for index, name in enumerate(shapes) if name != own]
+        self.fusion = (
+            fusion({name: shape for name, shape in shapes.items() if name != own}) if self.others else None
+        )
+
+    def forward(self, codes: Sequence[Tensor], present: Tensor) -> Tensor:
+        weight = present[:, self.own, None]
+        parts = [self.network(codes[self.own]) * weight, (weight > 0).to(weight)]
+        if self.fusion:
+            parts.append(
+                self.fusion([codes[index] for index in self.others], present[:, self.others]).flatten(1)
+            )
+        return torch.cat(parts, 1)

@@ -2,7 +2,8 @@
 
 import math
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from splitsense.models import Shape
 from splitsense.models.variation import Dropout, Jitter, Noise, Stretch
@@ -22,6 +23,9 @@ def conv_encoder(shape: Shape, width: int, variation: float, tolerant: bool) -> 
     if len(shape) == 1:
         layers.append(nn.Unflatten(1, (1, shape[0])))
         shape = (1, *shape)
+    elif len(shape) == 4:
+        layers.append(nn.Flatten(1, 2))
+        shape = (shape[0] * shape[1], *shape[2:])
     layers.append(Stretch(variation) if tolerant else Jitter(variation))
     channels, sides, depth = shape[0] + 1, list(shape[1:]), 0
     while depth < 3 or max(sides) > LAST_SIDE:
@@ -84,3 +88,27 @@ def dense_head(shape: Shape, outputs: int) -> nn.Sequential:
         nn.ReLU(inplace=True),
         nn.Linear(hidden, outputs),
     )
+
+
+class SmoothHead(nn.Module):
+    """A linear head beside a smooth one. From few samples the linear one alone generalises better."""
+
+    bent: Tensor
+    """Whether the smooth one is used."""
+
+    def __init__(self, shape: Shape, outputs: int, bent: bool) -> None:
+        super().__init__()
+        inputs, hidden = math.prod(shape), min(512, max(64, 2 * outputs))
+        self.register_buffer("bent", torch.tensor(bent))
+        self.straight = nn.Linear(inputs, outputs)
+        self.curved = nn.Sequential(
+            nn.Linear(inputs, hidden),
+            nn.SiLU(),
+            nn.Linear(hidden, hidden),
+            nn.SiLU(),
+            nn.Linear(hidden, outputs),
+        )
+
+    def forward(self, fused: Tensor) -> Tensor:
+        outputs: Tensor = self.straight(fused.flatten(1))
+        return outputs + self.curved(fused.flatten(1)) if self.bent else outputs

@@ -7,13 +7,15 @@ import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from splitsense.models.timed import Summarised
+
 
 class Size(NamedTuple):
     parameters: int = 0
     operations: int = 0
     """For one sample, forwards."""
     training_operations: int = 0
-    """For one sample, forwards and backwards."""
+    """For one sample, forwards and backwards, without a summary that is worked out once."""
 
 
 def trainable(module: nn.Module) -> list[nn.Parameter]:
@@ -23,14 +25,19 @@ def trainable(module: nn.Module) -> list[nn.Parameter]:
 def measure(module: nn.Module, *sample: Tensor | list[Tensor]) -> Size:
     """Count the products in matrix multiplications and convolutions for a batch of one."""
     probe = deepcopy(module).eval()
+    fixed = 0
+    if isinstance(probe, Summarised):
+        assert isinstance(sample[0], Tensor)
+        fixed, sample, probe = probe.summary.operations, (probe.summary(sample[0]),), probe.rest
     with (
         FlopCounterMode(display=False) as counter,
         torch.enable_grad(),
         torch.backends.cudnn.flags(enabled=False),
+        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
     ):
         output = probe(*sample)
         forwards = counter.get_total_flops()
         if output.requires_grad:
             output.sum().backward()
     parameters = sum(parameter.numel() for parameter in trainable(module))
-    return Size(parameters, forwards // 2, counter.get_total_flops() // 2)
+    return Size(parameters, fixed + forwards // 2, counter.get_total_flops() // 2)

@@ -112,8 +112,10 @@ def built_in_codecs(content: Content) -> dict[str, Factory]:
 
 def make_codecs(settings: DeviceSettings, parts: Parts) -> tuple[Codec, Codec]:
     """The uplink and the downlink codec, which both ends of a link make alike."""
+    if settings.own:
+        return Floats("<f4"), Floats("<f4")
     up: Content = "squashed" if settings.model.code_length else "values"
-    down: Content = "values" if settings.training.scheme == "average" else "gradients"
+    down: Content = "values" if settings.training.scheme in ("average", "turns") else "gradients"
     return (
         parts.find("codec.uplink", settings.codec.uplink, built_in_codecs(up))(),
         parts.find("codec.downlink", settings.codec.downlink, built_in_codecs(down))(),

@@ -14,6 +14,8 @@ class Traffic(msgspec.Struct):
     """Whole messages, with headers."""
     seconds: float = 0.0
     codec_bits: int = 0
+    code_bits: int = 0
+    """Those of them that are codes, and not weights."""
     samples: int = 0
 
     @property
@@ -40,3 +42,5 @@ class Ledger(msgspec.Struct):
     downlink: Traffic = msgspec.field(default_factory=Traffic)
     """The coordinator's one transmitter: a broadcast counts once."""
     head_samples: int = 0
+    compute_s: float = 0.0
+    """From counted operations, for the link's clock."""

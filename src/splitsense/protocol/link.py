@@ -31,6 +31,9 @@ class Delivery:
 
 
 class Link(Protocol):
+    clock_s: float
+    """How long training has gone on. It is set before each exchange."""
+
     def exchange(self, frames: Sequence[Frame], rng: np.random.Generator | None) -> Delivery:
         """Send the frames in order, then collect all replies at once.
 

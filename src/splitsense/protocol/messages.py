@@ -97,6 +97,10 @@ class Diverged(_Message, tag=13):
     """Sent in place of codes or weights that are no longer finite."""
 
 
+class Share(_Message, tag=14):
+    """Asks a device for its encoder's weights, to be averaged."""
+
+
 Message = (
     Setup
     | Ready
@@ -111,6 +115,7 @@ Message = (
     | Restore
     | Finish
     | Diverged
+    | Share
 )
 _ENCODER = msgspec.msgpack.Encoder()
 _DECODER: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)

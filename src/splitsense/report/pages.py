@@ -15,7 +15,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from splitsense.report import plots, radar_plots, scene_plots, wording
+from splitsense.report import plots, radar_plots, scene_plots, time_plots, wording
 from splitsense.storage import read_table, write_bytes, writing
 
 EXAMPLES = "scene.npz"
@@ -38,6 +38,11 @@ def write_run_report(folder: Path, metrics: Mapping[str, Any]) -> Path:
         truth = read_table(folder / "samples.csv").query("part == 'test'")["label"].astype(float)
         predicted = read_table(folder / "predictions.csv")["prediction"].astype(float)
         drawings["predicted-true"] = partial(plots.agreement, truth, predicted)
+    if task == "forecast" and metrics["test_samples"]:
+        drawings["forecast"] = partial(time_plots.forecasts, {"predicted": tested_windows(folder)})
+    if events := metrics["events"]:
+        outcomes = _numbers(read_table(folder / "events.csv"), "start", "end")
+        drawings["alarms"] = partial(time_plots.alarms, tested_windows(folder), outcomes, events["threshold"])
     if metrics[wording.metric_of(task)] is not None and len(metrics["devices"]) > 1:
         drawings["devices"] = partial(plots.contributions, metrics)
     tested = dict.fromkeys(classes, 0)
@@ -50,9 +55,22 @@ def write_run_report(folder: Path, metrics: Mapping[str, Any]) -> Path:
         drawings | scene_drawings(folder),
         m=metrics,
         tested=tested,
+        baselines=wording.forecast_lines(metrics),
         left_out=read_table(folder / "left-out.csv").head(MOST_LEFT_OUT_SHOWN).to_dict("records"),
         settings=(folder / "experiment.toml").read_text(encoding="utf-8"),
     )
+
+
+def tested_windows(folder: Path) -> pd.DataFrame:
+    """A run's predictions, each with its true `label`."""
+    table = read_table(folder / "predictions.csv")
+    table["label"] = read_table(folder / "samples.csv").query("part == 'test'")["label"].to_numpy()
+    values = ("p_background",) if "p_background" in table else ("prediction", "lower", "upper", "label")
+    return _numbers(table, "time", *values)
+
+
+def _numbers(table: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    return table.assign(**{name: pd.to_numeric(table[name]) for name in columns if name in table})
 
 
 def scene_drawings(folder: Path) -> dict[str, Callable[[], Figure]]:
@@ -79,7 +97,7 @@ def copy_examples(data: Path | None, folder: Path) -> None:
 def histories_of(folder: Path, trials: pd.DataFrame) -> dict[str, list[pd.DataFrame]]:
     return {
         str(recipe): [pd.read_csv(folder / trial / "history.csv") for trial in runs["folder"]]
-        for recipe, runs in trials.groupby("recipe", sort=False)
+        for recipe, runs in trials.groupby(wording.schemes(trials), sort=False)
     }
 
 
@@ -103,6 +121,7 @@ def write_comparison_report(folder: Path, name: str, trials: pd.DataFrame) -> Pa
         name=name,
         header=header,
         rows=rows,
+        baselines=wording.baselines(trials),
         trials=trials.to_dict("records"),
     )
 
@@ -122,6 +141,8 @@ def write_page(
         "number": wording.number,
         "scaled": wording.scaled,
         "duration": wording.duration,
+        "joules": wording.joules,
+        "delay": wording.delay,
         "headline": wording.headline,
     }
     pictures = {name: _render(draw, folder / "plots" / f"{name}.pdf") for name, draw in drawings.items()}

@@ -28,7 +28,7 @@ STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
 }
-AXES = {"step": "training step", "airtime_seconds": "airtime (s)"}
+AXES = {"step": "training step", "airtime_seconds": "airtime (s)", "elapsed_seconds": "training time (s)"}
 MOST_NAMED_CLASSES = 60
 MOST_ANNOTATED_CLASSES = 20
 
@@ -55,21 +55,29 @@ def logarithmic(axes: Axes, along: str) -> None:
 
 
 def curves(
-    histories: Mapping[str, Sequence[pd.DataFrame]], task: str, against: str, published: float | None = None
+    histories: Mapping[str, Sequence[pd.DataFrame]],
+    task: str,
+    against: str,
+    published: float | None = None,
+    part: str = "validation",
 ) -> Figure:
-    """Validation figures as training goes: each recipe's mean over its runs, and their range."""
+    """A part's figure as training goes: each recipe's mean over its runs, and their range."""
     figure, axes = canvas(5.6 if len(histories) > 1 else 4.8)
-    column = f"validation_{metric_of(task)}"
-    label = f"validation {metric_name(task)}"
+    column = f"{part}_{metric_of(task)}"
+    label = f"{part} {metric_name(task)}"
     if all(run[column].isna().all() for runs in histories.values() for run in runs):
         column, label = "loss", "training loss"
     for index, (recipe, runs) in enumerate(histories.items()):
-        points = pd.concat(runs).groupby(level=0)
+        points = (
+            pd.concat(runs)
+            .assign(elapsed_seconds=lambda h: h["train_seconds"] + h["airtime_seconds"])
+            .groupby(level=0)
+        )
         x, values = points[against].mean(), points[column]
         if len(histories) > 1 and not x.any():
             continue
         colour = f"C{index}" if index else BLUE
-        axes.plot(x, values.mean(), marker="o", markersize=2.5, color=colour, label=recipe)
+        axes.plot(x, values.mean(), marker="o", markersize=2.5, color=colour, label=short(recipe))
         if len(runs) > 1:
             axes.fill_between(x, values.min(), values.max(), color=colour, alpha=0.15, linewidth=0)
     axes.set(xlabel=AXES[against], ylabel=label)
@@ -83,7 +91,7 @@ def curves(
         axes.set_xlim(left=0)
     if against == "step":
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    if column == "validation_accuracy":
+    if column.endswith("accuracy"):
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         low, high = axes.get_ylim()
         axes.set_ylim(top=min(high, 1 + 0.03 * (1 - low)))
@@ -138,7 +146,7 @@ def contributions(metrics: Mapping[str, Any]) -> Figure:
         axes.plot(values, range(len(names)), marker, color=colour, label=label)
     axes.set_yticks(range(len(names)), [short(name) for name in names])
     axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"test {metric_name(task)}")
-    if task == "classification":
+    if metric_of(task) == "accuracy":
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid()
     figure.legend(loc="outside upper center", ncols=3)

@@ -28,6 +28,7 @@ class Camera(Section):
     """The deviation at 1 m. It grows with the square of the depth, as triangulation's does."""
     holes: Share = 0.01
     edge_holes: Share = 0.25
+    power_w: Annotated[float, Field(ge=0, le=1000)] = 2.0
     range_m: Annotated[tuple[Positive, Annotated[float, Field(gt=0, le=65)]], Listed] = (0.4, 8.0)
 
 

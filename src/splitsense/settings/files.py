@@ -133,6 +133,8 @@ def build(values: Values) -> Experiment:
     """An experiment from its recipe's values and these, which take precedence."""
     recipe = str(values.get("recipe") or "lean").strip().lower()
     merged = recipe_values(recipe) | values | {"recipe": recipe}
+    if isinstance(forecast := merged.get("windows.forecast"), str) and not merged.get("coordinator"):
+        merged["coordinator"] = forecast.partition(":")[0].strip()
     for key in PATH_KEYS:
         if isinstance(merged.get(key), str | PathLike):
             merged[key] = Path(merged[key]).expanduser().resolve()

@@ -22,6 +22,10 @@ class Options(TypedDict, total=False):
     reader: str | Factory | None
     test: float | None
     test_ids: PathName | None
+    forecast: str | None
+    look_back: float | None
+    horizon: float | None
+    stride: float | None
     steps: int | None
     seed: int | None
     start_from: PathName | None
@@ -43,6 +47,8 @@ _KEYS = (
     | {name: [f"split.{name}"] for name in ("test", "test_ids")}
     | {name: [f"model.{name}"] for name in ("network", "split", "encoder", "fusion", "head")}
     | {name: [f"training.{name}"] for name in ("steps", "callback")}
+    | {name: [f"windows.{name}_s"] for name in ("look_back", "horizon", "stride")}
+    | {"forecast": ["windows.forecast"]}
     | {"codec": ["codec.uplink", "codec.downlink"], "link": ["link.kind"]}
 )
 

@@ -13,6 +13,19 @@ def _vertical(split: str, fusion: str) -> Values:
     return {"model.network": "radar-cnn", "model.split": split, "model.fusion": fusion}
 
 
+_CAMERA_PAPER: Values = {
+    "model.network": "hetsl",
+    "model.head": "hetsl",
+    "model.fusion": "average",
+    "model.width": 64,
+    "windows.max_frames": 64,
+    "training.optimizer": "adam",
+    "training.learning_rate": 1e-3,
+    "training.momentum": 0.9,
+    "training.batch_size": 64,
+    "training.steps": 1800,
+}
+
 # The schema's defaults are the radar paper's training: SGD at 0.01, batches of 32, float32 on the link.
 RECIPES: dict[str, Values] = {
     "lean": {
@@ -26,6 +39,7 @@ RECIPES: dict[str, Values] = {
         "training.schedule": "one-cycle",
         "training.augment": None,
         "training.settle": None,
+        "training.loss": None,
         "training.label_smoothing": 0.1,
         "training.balance": 0.75,
         "training.rehearse_silence": True,
@@ -37,6 +51,8 @@ RECIPES: dict[str, Values] = {
     "vfl-b-cat": _vertical("B", "concat"),
     "on-device": _vertical("B", "average"),
     "h-feel": {"model.network": "radar-cnn", "training.scheme": "average"},
+    "hetslagg": _CAMERA_PAPER,
+    "hetslfedavg": _CAMERA_PAPER | {"training.scheme": "turns"},
     "centralized": {
         "model.network": "radar-cnn",
         "model.split": 0,

@@ -8,12 +8,15 @@ from pydantic import Field, model_validator
 from splitsense.settings.radar import Decibels, Point
 from splitsense.settings.scene import Room
 from splitsense.settings.section import Count, Listed, Positive, Section, Seed, Share, Side
+from splitsense.settings.windows import Clock, WindowSettings
 
 MAX_DEVICES = 256
 MAX_CLASSES = 10_000
 MAX_BATCH = 65_536
 
-Task = Literal["classification", "regression"]
+Task = Literal["classification", "regression", "forecast", "events"]
+HETSL = "hetsl"
+"""The camera paper's network, which comes already split."""
 
 
 class DataSettings(Section):
@@ -50,6 +53,10 @@ class ModelSettings(Section):
     code_length: Annotated[int, Field(ge=0, le=65_536)] | None = None
     width: Annotated[int, Field(ge=1, le=512)] | None = None
     tolerant: bool | None = None
+    detail: Share | None = None
+    interpolation: Literal["mmixint", "mixint", "disc"] = "mmixint"
+    frames: Annotated[int, Field(ge=1, le=256)] | None = None
+    frame_s: Annotated[float, Field(ge=0)] | None = None
     fusion: str = "concat"
     fusion_weights: dict[str, Positive] | None = None
     head: str | None = None
@@ -61,21 +68,25 @@ class CodecSettings(Section):
 
 
 class TrainingSettings(Section):
-    scheme: Literal["split", "upload", "average"] = "split"
+    scheme: Literal["split", "upload", "average", "turns"] = "split"
     steps: Annotated[int, Field(ge=1, le=100_000_000)] | None = None
     batch_size: Annotated[int, Field(ge=1, le=MAX_BATCH)] | None = 32
-    optimizer: Literal["sgd", "adamw"] = "sgd"
+    optimizer: Literal["sgd", "adam", "adamw"] = "sgd"
     learning_rate: Positive | None = 0.01
     momentum: Annotated[float, Field(ge=0, lt=1)] | None = 0.0
     weight_decay: Annotated[float, Field(ge=0)] = 0.0
     schedule: Literal["constant", "one-cycle"] = "constant"
     augment: Annotated[float, Field(ge=0, le=3)] | None = 0.0
     settle: Share | None = 0.0
+    loss: Literal["entropy", "squared"] | None = "entropy"
     label_smoothing: Share = 0.0
     balance: Share = 0.0
     rehearse_silence: bool = False
+    silence_share: Annotated[float, Field(gt=0, lt=1)] | None = None
     weigh_devices: bool = False
+    coverage: Annotated[float, Field(gt=0, lt=1)] = 0.9
     evaluate_every: Count | None = None
+    test_curve: bool = False
     callback: str | None = None
 
 
@@ -89,6 +100,27 @@ class LinkSettings(Section):
     attempts: Annotated[int, Field(ge=1, le=100)] = 8
     position: Point | None = None
     """Of a coordinator that has no sensor."""
+    bandwidth_hz: Positive = 1.76e9
+    clear_dbm: Decibels = -29.0
+    noise_dbm: Decibels = -60.0
+    faded: Annotated[list[str], Listed] = Field(default=[])
+    """The devices whose mmWave link fades as the forecast series does."""
+    operations_per_s: Positive = 1e10
+    """Moves the link's clock on between transfers. A measured speed would make airtime unrepeatable."""
+
+
+_Energy = Annotated[float, Field(ge=0, le=1e9)]
+
+
+class EnergySettings(Section):
+    """The defaults are Horowitz's for 32 bits at 45 nm (ISSCC 2014)."""
+
+    add_pj: _Energy = 0.9
+    multiply_pj: _Energy = 3.7
+    read_pj: _Energy = 5.0
+    transmit_dbm: Decibels = 10.0
+    sensing_w: dict[str, _Energy] | None = None
+    sample_s: Positive | None = None
 
 
 class Experiment(Room):
@@ -104,6 +136,35 @@ class Experiment(Room):
     codec: CodecSettings = CodecSettings()
     training: TrainingSettings = TrainingSettings()
     link: LinkSettings = LinkSettings()
+    energy: EnergySettings = EnergySettings()
+    windows: WindowSettings = WindowSettings()
+    clocks: dict[str, Clock] = Field(default={})
+
+    @property
+    def windowed(self) -> bool:
+        return bool(self.windows.forecast) or self.data.task == "events"
+
+    @property
+    def coverage(self) -> float | None:
+        """Of the prediction interval, where there is one."""
+        return self.training.coverage if self.windows.forecast and not self.model.network else None
+
+    @model_validator(mode="after")
+    def _forecast_fits(self) -> Self:
+        if not (own := self.windows.device):
+            if self.data.task == "forecast":
+                raise ValueError("a forecast needs --forecast DEVICE")
+            return self
+        if self.coordinator not in (None, own):
+            raise ValueError(f"'{own}' is forecast, so it coordinates, and not '{self.coordinator}'")
+        if self.data.labels or self.data.task not in (None, "forecast"):
+            raise ValueError("a forecast takes its values from the device, with no --labels or --task")
+        if self.model.network not in (None, HETSL) or self.training.scheme in ("average", "upload"):
+            raise ValueError(
+                f"{self.recipe} with training.scheme = '{self.training.scheme}' cannot forecast; "
+                "lean, hetslagg and hetslfedavg can, with their own scheme"
+            )
+        return self
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
@@ -115,7 +176,9 @@ class Experiment(Room):
                 raise ValueError(
                     "weight averaging takes a whole model.network, with no split, encoder or head"
                 )
-        elif model.network and model.split is None:
+        elif model.network == HETSL and model.split is not None:
+            raise ValueError("the camera paper's network takes no model.split")
+        elif model.network not in (None, HETSL) and model.split is None:
             raise ValueError("model.network needs model.split: the last layer that a device keeps")
         if model.network and model.code_length and not model.head:
             raise ValueError(
@@ -135,3 +198,6 @@ class DeviceSettings(Section):
     model: ModelSettings
     codec: CodecSettings
     training: TrainingSettings
+    forecast: bool = False
+    own: bool = False
+    """Whether it is the one forecast. It is then the coordinator's own sensor, and hands over its window."""

@@ -2,19 +2,27 @@
 
 import math
 
+from splitsense.settings.files import update, values_of
 from splitsense.settings.recipes import Values
 from splitsense.settings.schema import Experiment, Task
 
 CODE_LENGTH = 8
 CURVE_POINTS = 20
 FEW_SAMPLES = 1000
+MANY_WINDOWS = 100_000
 SHORT_RUN = 300
 """Fewer steps leave no time to recover from overshooting."""
 
 
-def sized(experiment: Experiment, samples: int, task: Task) -> Values:
-    """Values for whatever the experiment leaves open, given this many training samples."""
-    model, training = experiment.model, experiment.training
+def sized(experiment: Experiment, samples: int, task: Task, summarised: bool = False) -> Values:
+    """Values for whatever the experiment leaves open, given this many training samples.
+
+    `summarised` says that every device learns on a fixed summary, which takes fewer and larger steps.
+    """
+    if summarised and experiment.training.schedule == "one-cycle":
+        experiment = update(experiment, lean := _for_summaries(experiment, samples, task))
+        return lean | sized(experiment, samples, task)
+    model, training, classes = experiment.model, experiment.training, task in ("classification", "events")
     if training.steps:
         steps = training.steps
     elif training.schedule == "one-cycle":
@@ -34,20 +42,41 @@ def sized(experiment: Experiment, samples: int, task: Task) -> Values:
     if training.learning_rate is None:
         # A full cycle would shake off most of what an earlier run learned.
         chosen["training.learning_rate"] = 0.002 if experiment.start_from else rate
+    if training.loss is None:
+        chosen["training.loss"] = "entropy"
     if training.momentum is None:
         chosen["training.momentum"] = momentum
     if training.settle is None:
         # A batch's own statistics blur each code, which guards classes against overfitting but limits values.
-        chosen["training.settle"] = 0.5 if task == "regression" else 0.0
+        chosen["training.settle"] = 0.0 if classes else 0.5
     if training.augment is None:
         # Variation pays only once samples come round again; before that it just slows learning.
         passes = steps * batch_size / samples
         # Noise on the inputs draws predicted values towards their mean, so regression gets half.
-        most = 1.0 if task == "classification" else 0.5
+        most = 1.0 if classes else 0.5
         chosen["training.augment"] = round(min(most, max(0.0, (passes - 2) / 16)), 2)
     if model.network is None:
         chosen["model.code_length"] = CODE_LENGTH if model.code_length is None else model.code_length
         chosen["model.width"] = model.width or (16 if samples < 100_000 else 24)
         if model.tolerant is None:
             chosen["model.tolerant"] = task == "classification" and samples < FEW_SAMPLES
+        if model.detail is None:
+            enough = MANY_WINDOWS if experiment.windowed else FEW_SAMPLES
+            chosen["model.detail"] = round(min(1.0, samples / enough) ** 2, 1)
     return chosen
+
+
+def _for_summaries(experiment: Experiment, samples: int, task: Task) -> Values:
+    usual: Values = {"model.head": "smooth", "training.batch_size": 128, "training.learning_rate": 0.01}
+    if task == "forecast":
+        steps = 700 * (samples / 2500) ** 0.4
+        usual |= {"training.learning_rate": 0.03, "training.silence_share": 0.4}
+    else:
+        steps = 600 * (samples / 100) ** 0.3
+        if samples < FEW_SAMPLES:
+            usual |= {"training.batch_size": 48, "training.loss": "squared", "training.silence_share": 0.2}
+    usual["training.steps"] = int(round(max(300, steps, 2 * samples / 128), -2))
+    if experiment.start_from:
+        del usual["training.learning_rate"]
+    given = values_of(experiment)
+    return {key: value for key, value in usual.items() if given[key] is None}

@@ -64,12 +64,13 @@ def write_radar_reproduction(
     write_table(folder / "table-2.csv", table := overheads(trials))
     return write_page(
         folder,
-        "reproduction.html",
+        "radar_paper.html",
         task,
         drawings,
         name=name,
         simulated=simulated,
         quick=quick,
+        baselines=[],
         header=[*header, "in the paper"],
         rows=[
             [*row, _CLAIMS.get(row[0]) or _CLAIMS.get(row[0].partition("-")[0], wording.NONE)] for row in rows

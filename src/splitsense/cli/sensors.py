@@ -1,4 +1,4 @@
-"""The commands for radars: the simulated room, real captures, and the paper's figures."""
+"""The commands for particular sensors: simulated scenes, radar captures, and the papers' figures."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,12 +9,16 @@ import splitsense
 from splitsense.cli.options import (
     Coordinator,
     Devices,
+    Forecast,
+    Horizon,
     Jobs,
     Labels,
+    LookBack,
     Out,
     Seed,
     Set,
     Steps,
+    Stride,
     TestIds,
     api_options,
     option,
@@ -23,10 +27,15 @@ from splitsense.cli.options import (
 
 def simulate(
     source: Annotated[
-        str, typer.Argument(metavar="SOURCE", help="'radar-room', or an experiment's .toml file.")
+        str,
+        typer.Argument(
+            metavar="SOURCE", help="radar-room, camera-link, radar-camera, or an experiment's .toml file."
+        ),
     ],
     out: Annotated[Path, option("The data folder to write.", "DIR")],
-    samples: Annotated[int | None, option("Over all classes; by default 4,000.", "N")] = None,
+    samples: Annotated[
+        int | None, option("By default 4,000 over all classes, or 3,840 readings of the power.", "N")
+    ] = None,
     seed: Annotated[int | None, option("The seed of the people and the noise; by default 0.", "N")] = None,
     jobs: Jobs = None,
     settings: Set = None,
@@ -95,21 +104,28 @@ def spectrogram(
 
 def reproduce(
     context: typer.Context,
-    paper: Annotated[str, typer.Argument(metavar="PAPER", help="'radar'.")],
+    paper: Annotated[str, typer.Argument(metavar="PAPER", help="radar or camera.")],
     data: Annotated[
-        Path | None, option("A data folder or experiment file; by default the simulated room.", "SOURCE")
+        Path | None, option("A data folder or experiment file; by default the paper's scene.", "SOURCE")
     ] = None,
     repeats: Annotated[
-        int | None, option("Runs of each scheme; by default 12, as in the paper.", "N")
+        int | None, option("Runs of each scheme; by default 12 for radar and 3 for camera.", "N")
     ] = None,
     quick: Annotated[
         bool, typer.Option("--quick", help="Two short runs of each, to see the report.")
+    ] = False,
+    full: Annotated[
+        bool, typer.Option("--full", help="The camera paper's size: hours without a GPU.")
     ] = False,
     jobs: Jobs = None,
     devices: Devices = None,
     coordinator: Coordinator = None,
     labels: Labels = None,
     test_ids: TestIds = None,
+    forecast: Forecast = None,
+    look_back: LookBack = None,
+    horizon: Horizon = None,
+    stride: Stride = None,
     steps: Steps = None,
     seed: Seed = None,
     out: Out = None,
@@ -124,6 +140,7 @@ def reproduce(
             data,
             repeats=repeats,
             quick=quick,
+            full=full,
             jobs=jobs,
             out=out,
             progress=progress,
