@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo test wire
 
 demo: .venv/installed
 	$(BIN)/splitsense run radar-room
@@ -12,6 +12,9 @@ test: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q
+
+wire: .venv/installed-dev
+	$(BIN)/python -m grpc_tools.protoc -Isrc --python_out=src --pyi_out=src src/splitsense/network/wire.proto
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

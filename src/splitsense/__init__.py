@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from splitsense.experiments.checking import check
     from splitsense.experiments.comparing import compare
     from splitsense.experiments.converting import convert, spectrogram
+    from splitsense.experiments.coordinating import coordinator, keys
+    from splitsense.experiments.joining import device
+    from splitsense.experiments.live import LiveCoordinator, LiveDevice
     from splitsense.experiments.reproducing import reproduce
     from splitsense.experiments.running import fit, run, simulate
     from splitsense.experiments.trained import Run, load, predict
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "InputError",
+    "LiveCoordinator",
+    "LiveDevice",
     "MemoryLink",
     "Record",
     "Run",
@@ -26,7 +31,10 @@ __all__ = [
     "check",
     "compare",
     "convert",
+    "coordinator",
+    "device",
     "fit",
+    "keys",
     "load",
     "predict",
     "reproduce",
@@ -42,6 +50,9 @@ _HOMES = {
     "experiments.checking": ("check",),
     "experiments.comparing": ("compare",),
     "experiments.converting": ("convert", "spectrogram"),
+    "experiments.coordinating": ("coordinator", "keys"),
+    "experiments.joining": ("device",),
+    "experiments.live": ("LiveCoordinator", "LiveDevice"),
     "experiments.reproducing": ("reproduce",),
     "experiments.running": ("fit", "run", "simulate"),
     "experiments.trained": ("Run", "load", "predict"),

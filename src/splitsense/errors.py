@@ -1,6 +1,7 @@
-"""The one error that users are meant to see."""
+"""The error that users are meant to see, and the one that costs a party its connection."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import import_module
 from itertools import islice
@@ -9,6 +10,25 @@ from typing import Any
 
 class InputError(ValueError):
     """A file or setting cannot be used. The message names it and the cause."""
+
+
+class Malformed(Exception):
+    """A message cannot be used."""
+
+    def __init__(self, party: str, cause: str) -> None:
+        super().__init__(cause)
+        self.party, self.cause = party, cause
+
+
+@contextmanager
+def vetting(party: str) -> Iterator[None]:
+    """For reading what this party sent."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, IndexError, OverflowError) as error:
+        raise Malformed(party, str(error)[:200]) from error
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
@@ -25,7 +45,7 @@ def extra(module: str, name: str, needed_for: object) -> Any:
         return import_module(module)
     except ImportError as error:
         raise InputError(
-            f"{needed_for} needs splitsense's extra '{name}'. Install it, or: pip install {module}"
+            f"{needed_for} needs splitsense's extra '{name}'. Run: pip install 'splitsense[{name}]'"
         ) from error
 
 

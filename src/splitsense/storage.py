@@ -18,11 +18,17 @@ _FORMULA = re.compile(r"^(?=\s*[=+\-@])(?![+-]?\d*\.?\d+$)")
 
 
 @contextmanager
-def writing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
-    """A file that takes its name once it is complete. Unless `durable`, a power cut may still empty it."""
+def writing(path: Path, durable: bool = True, private: bool = False) -> Iterator[BinaryIO]:
+    """A file that takes its name once it is complete. Unless `durable`, a power cut may still empty it.
+
+    A `private` one is never readable by others.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}{PARTIAL}")
     try:
+        if private:
+            partial.unlink(missing_ok=True)
+            partial.touch(0o600, exist_ok=False)
         with partial.open("wb") as file:
             yield file
             if durable:
@@ -33,8 +39,8 @@ def writing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def write_bytes(path: Path, content: bytes, durable: bool = True) -> None:
-    with writing(path, durable) as file:
+def write_bytes(path: Path, content: bytes, durable: bool = True, private: bool = False) -> None:
+    with writing(path, durable, private) as file:
         file.write(content)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import splitsense
-from splitsense.cli import sensors
+from splitsense.cli import network, sensors
 from splitsense.cli.options import (
     Coordinator,
     Devices,
@@ -166,8 +166,9 @@ def report(folder: RunFolder) -> None:
     typer.echo(splitsense.load(folder).report())
 
 
-for command in (sensors.simulate, sensors.spectrogram, sensors.reproduce):
-    app.command()(command)
+for module, names in ((sensors, "simulate spectrogram reproduce"), (network, "keys coordinator device")):
+    for name in names.split():
+        app.command()(getattr(module, name))
 
 
 def main() -> None:

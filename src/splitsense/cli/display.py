@@ -42,8 +42,8 @@ class _Messages(logging.Handler):
 
 
 @contextmanager
-def progress_bars() -> Iterator[Progress]:
-    """Bars on a terminal, and the library's messages above them."""
+def progress_bars(news: bool = False) -> Iterator[Progress]:
+    """Bars on a terminal, and the library's messages above them; with `news`, also the learning curve."""
     columns = (
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
@@ -65,13 +65,16 @@ def progress_bars() -> Iterator[Progress]:
         shown.update(tasks[stage], completed=done)
 
     log, handler = logging.getLogger("splitsense"), _Messages()
-    log.addHandler(handler)
+    logs = [log, logging.getLogger("splitsense.steps")][: 1 + news]
+    for each in logs:
+        each.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
         with shown:
             yield progress
     finally:
-        log.removeHandler(handler)
+        for each in logs:
+            each.removeHandler(handler)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:

@@ -24,7 +24,8 @@ RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a 
 Recipe = Annotated[
     str | None,
     option(
-        "lean (the default), vfl-a-ewa, vfl-a-cat, vfl-b-ewa, vfl-b-cat, h-feel, centralized, on-device, "
+        "lean (the default), label-free, label-dp, "
+        "vfl-a-ewa, vfl-a-cat, vfl-b-ewa, vfl-b-cat, h-feel, centralized, on-device, "
         "ed-1, ed-2, ..., hetslagg or hetslfedavg",
         "NAME",
     ),

@@ -116,6 +116,9 @@ def divide(samples: Samples, experiment: Experiment, lineage: Lineage) -> Datase
     open_labels = [text[sample] for sample in open_ids]
     task = experiment.data.task or guess_task(open_labels, origin)
     strata = dict(zip(open_ids, tidy_classes(open_labels), strict=True)) if task == "classification" else {}
+    if experiment.private:
+        # Devices see which part a sample is in.
+        strata = {}
 
     # What an earlier run learned from would flatter any held-out figure.
     seen = {sample for sample in samples.ids if lineage.parts.get(sample, "test") != "test"}

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from splitsense.errors import InputError, some
 _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir"}
 _TOKEN = re.compile(r"\{(\w+)(?::(\d+))?\}|\*")
 _FRAME = re.compile(r"(-?[0-9]+(?:[.,][0-9]+)?(?:e[-+]?[0-9]{1,2})?)\.([A-Za-z]+)")
+_FRAME_SUFFIXES = SUFFIXES - {"csv"}
 MAX_PATTERN_FIELDS = 12
 Filmed = Callable[[str, str], bool]
 """Whether a device's folder of numbered files, by these two names, is a recording and not a class."""
@@ -28,19 +29,41 @@ class _Place(NamedTuple):
     group: str = ""
 
 
+class Entry(NamedTuple):
+    path: str
+    """From the data folder. A folder's ends in a slash."""
+    framed: bool = False
+    """Whether it is a folder of frames."""
+
+
 def read_layout(folder: Path, pattern: str | None, filmed: Filmed) -> Catalog:
     """Catalogue `<device>/[<class>/]<name>`, a file or a folder of frames; or what fits a pattern."""
     framed = re.fullmatch(r"(.*)/\{time\}(\.[^/]*)?", pattern or "")
     pattern = framed[1] if framed else pattern
+    root = os.path.join(folder, "")  # noqa: PTH118 (a Path for each file would double the time)
+    found = entries(root, pattern.count("/") if pattern else 2, None if pattern else filmed)
+    catalog = catalogue(
+        str(folder), root, found if framed or not pattern else (Entry(e.path) for e in found), pattern
+    )
+    for name in () if pattern else _device_folders(folder):
+        catalog.sources.setdefault(name, {})
+    return catalog
+
+
+def entries(root: str, depth: int, filmed: Filmed | None) -> Iterator[Entry]:
+    for path in _walk(root, "", depth, filmed):
+        yield Entry(path, path.endswith("/") and bool(frames_in(root + path)))
+
+
+def catalogue(origin: str, root: str, found: Iterable[Entry], pattern: str | None = None) -> Catalog:
     locate = _compile(pattern) if pattern else _locate
     placed: list[tuple[_Place, str]] = []
     left_out = []
-    root = os.path.join(folder, "")  # noqa: PTH118 (a Path for each file would double the time)
-    for relative in _walk(root, "", pattern.count("/") if pattern else 2, None if pattern else filmed):
+    for relative, framed in found:
         stem, _, suffix = (relative[:-1], "", "") if relative.endswith("/") else relative.rpartition(".")
-        if relative.endswith("/") and not ((framed or not pattern) and frames_in(root + relative)):
+        if relative.endswith("/") and not framed:
             reason = "nested too deep: see data.pattern for other layouts"
-        elif not relative.endswith("/") and suffix.lower() not in SUFFIXES:
+        elif not framed and suffix.lower() not in SUFFIXES:
             reason = "not a sample: only pictures, .npy arrays and .csv series are read"
         elif place := locate(stem):
             placed.append((place, root + relative))
@@ -50,12 +73,14 @@ def read_layout(folder: Path, pattern: str | None, filmed: Filmed) -> Catalog:
         top, inside, _ = relative.partition("/")
         if inside:
             left_out.append(LeftOut("" if pattern else clean(top), root + relative, reason))
-    catalog = collect(str(folder), _records(placed, left_out))
+    catalog = collect(origin, _records(placed, left_out))
     catalog.left_out += left_out
-    if not pattern:
-        for name in _device_folders(folder):
-            catalog.sources.setdefault(name, {})
     return catalog
+
+
+def folder_key(name: str) -> str:
+    """By which a folder is recognised in a table of labels."""
+    return name.casefold().lstrip("0")
 
 
 def _entries(folder: str | os.PathLike[str]) -> list[os.DirEntry[str]]:
@@ -69,7 +94,7 @@ def _entries(folder: str | os.PathLike[str]) -> list[os.DirEntry[str]]:
 
 def _is_output(folder: str) -> bool:
     """Whether this is a run folder, or a folder of them, that was written beside the devices."""
-    return any(Path(folder).glob("run.json")) or (
+    return any(Path(folder, name).exists() for name in ("run.json", "device.json")) or (
         Path(folder).name == "runs" and any(Path(folder).glob("*/run.json"))
     )
 
@@ -78,16 +103,15 @@ def _device_folders(folder: Path) -> list[str]:
     return [clean(entry.name) for entry in _entries(folder) if entry.is_dir() and not _is_output(entry.path)]
 
 
+def frame_time(name: str) -> float | None:
+    match = _FRAME.fullmatch(name)
+    return float(match[1].replace(",", ".")) if match and match[2].lower() in _FRAME_SUFFIXES else None
+
+
 def frames_in(folder: str | os.PathLike[str]) -> list[tuple[float, str]]:
     """The files that are named by a time, with that time."""
-    named = (
-        ((_FRAME.fullmatch(entry.name), entry.path) for entry in _entries(folder))
-        if Path(folder).is_dir()
-        else ()
-    )
-    return [
-        (float(m[1].replace(",", ".")), path) for m, path in named if m and m[2].lower() in SUFFIXES - {"csv"}
-    ]
+    found = _entries(folder) if Path(folder).is_dir() else ()
+    return [(time, entry.path) for entry in found if (time := frame_time(entry.name)) is not None]
 
 
 def _walk(root: str, inside: str, depth: int, filmed: Filmed | None) -> Iterator[str]:

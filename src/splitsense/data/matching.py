@@ -117,17 +117,10 @@ def open_samples(
     for name, sources in catalog.sources.items():
         if not sources:
             raise InputError(f"The device '{name}' is empty: none of its samples has a label.")
-        form = forms.get(name)
-        if form.timing if form else experiment.windowed or _are_recordings(sources):
-            from splitsense.data.recordings import form_of, read_recordings
-            from splitsense.data.windows import WindowStore
-
-            found = read_recordings(name, sources, experiment, form, cache_bytes, progress)
-            stores[name] = WindowStore(found, form or form_of(found, experiment.windows))
+        if name in catalog.openers:
+            stores[name] = catalog.openers[name](sources, experiment, progress)
         else:
-            stores[name] = SampleStore(
-                name, sources, form or find_form(name, sources, settings), cache_bytes, progress
-            )
+            stores[name] = open_store(name, sources, experiment, forms.get(name), cache_bytes, progress)
         left_out += stores[name].left_out
     holders = Counter(sample for store in stores.values() for sample in store.checksums)
     if settings.complete_only:
@@ -138,6 +131,25 @@ def open_samples(
     if not holders:
         raise InputError(f"{catalog.origin}: no sample is on every device, as data.complete_only asks.")
     return Samples(catalog, stores, sorted(holders, key=natural_order), left_out)
+
+
+def open_store(
+    name: str,
+    sources: Mapping[str, Source],
+    experiment: Experiment,
+    form: Form | None,
+    cache_bytes: int,
+    progress: Progress,
+) -> Store:
+    if form.timing if form else experiment.windowed or _are_recordings(sources):
+        from splitsense.data.recordings import form_of, read_recordings
+        from splitsense.data.windows import WindowStore
+
+        found = read_recordings(name, sources, experiment, form, cache_bytes, progress)
+        return WindowStore(found, form or form_of(found, experiment.windows))
+    return SampleStore(
+        name, sources, form or find_form(name, sources, experiment.data), cache_bytes, progress
+    )
 
 
 def _are_recordings(sources: Mapping[str, Source]) -> bool:

@@ -12,9 +12,8 @@ import numpy as np
 
 from splitsense.data import series, stamps
 from splitsense.data.layouts import frames_in
-from splitsense.data.records import LeftOut, Series, Source, Unusable, describe
+from splitsense.data.records import LeftOut, Series, Source, Stream, Unusable, describe
 from splitsense.data.samples import Form, Timing, read
-from splitsense.data.series import Stream
 from splitsense.data.stamps import SECOND, Times
 from splitsense.data.store import SampleStore, find_form, require_usable
 from splitsense.errors import InputError, some
@@ -71,7 +70,7 @@ def read_recordings(
     found, clock = Recordings(device), experiment.clocks.get(device, Clock())
     for done, (name, source) in enumerate(sources.items(), 1):
         try:
-            stream = _read(source, clock.unit_s)
+            stream = read_stream(source, clock.unit_s)
             times = stream.times - stamps.microseconds(clock.offset_s)
             found.streams[name] = stream._replace(times=times if experiment.windowed else _closed_up(times))
         except Unusable as fault:
@@ -120,7 +119,9 @@ def _closed_up(times: Times) -> Times:
     return np.asarray(times[0] + steps.clip(max=LONGEST_PAUSE * usual).cumsum())
 
 
-def _read(source: Source, unit_s: float | None) -> Stream:
+def read_stream(source: Source, unit_s: float | None) -> Stream:
+    if isinstance(source, Stream):
+        return source
     if isinstance(source, Series):
         return series.from_arrays(source, unit_s)
     if isinstance(source, str | PathLike) and Path(source).suffix.lower() == ".csv":

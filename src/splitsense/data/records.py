@@ -21,11 +21,21 @@ class Series(NamedTuple):
     columns: Sequence[str] | None = None
 
 
+class Stream(NamedTuple):
+    """A recording as it has been read."""
+
+    times: NDArray[np.int64]
+    """Rising, in microseconds."""
+    values: NDArray[Any]
+    """Readings × channels, with NaN where one is missing; or frames, or the files that hold them."""
+    columns: tuple[str, ...] = ()
+
+
 class Unusable(Exception):
     """A sample cannot be used. The message is the reason."""
 
 
-Source = str | PathLike[str] | NDArray[Any] | Callable[[], ArrayLike] | Series
+Source = str | PathLike[str] | NDArray[Any] | Callable[[], ArrayLike] | Series | Stream
 
 
 class Record(NamedTuple):
@@ -57,6 +67,8 @@ class Catalog:
     labels: dict[str, str] = field(default_factory=dict)
     groups: dict[str, str] = field(default_factory=dict)
     left_out: list[LeftOut] = field(default_factory=list)
+    openers: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    """For devices that read their own samples: each one's `Holder.open`."""
 
 
 def clean(text: object) -> str:

@@ -4,7 +4,7 @@ import re
 import warnings
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from splitsense.data import stamps
 from splitsense.data.labels import is_blank, numbers_among
-from splitsense.data.records import Series, Unusable
+from splitsense.data.records import Series, Stream, Unusable
 from splitsense.data.stamps import Times
 from splitsense.data.tables import HEADER_WITHIN_LINES, headers, open_table
 from splitsense.errors import InputError
@@ -21,14 +21,6 @@ MAX_CHANNELS = 4096
 _DECIMAL_COMMA = r"{0}-?(?:\b0,\d+|\d+,(?:\d\d?|\d{{4,}}))\b{0}"
 ODD_ROWS = 3
 """So many rows at either end may hold no time: units, a total, a remark."""
-
-
-class Stream(NamedTuple):
-    times: Times
-    """Rising."""
-    values: NDArray[Any]
-    """Readings × channels, with NaN where one is missing; or frames, or the files that hold them."""
-    columns: tuple[str, ...] = ()
 
 
 def read_csv(path: Path, unit_s: float | None) -> Stream:

@@ -73,7 +73,11 @@ def divide_windows(
     slack = microseconds(0.51 * target.store.timing.interval_s) if target else 0
     apart = horizon + slack + max(store.reach for store in stores.values())
     groups = groups_of(replace(samples, ids=list(ends)))
-    strata = {name: min(event.label for event in found) for name, found in by_recording.items()}
+    strata = {
+        name: min(event.label for event in found)
+        for name, found in by_recording.items()
+        if not experiment.private
+    }
     parts = _parts(ends, apart, experiment, lineage, groups, strata, left_out, notes)
     sizes = {part: sum(map(len, members.values())) for part, members in parts.items()}
     if sizes["train"] < 2 or (experiment.split.test and not sizes["test"]):

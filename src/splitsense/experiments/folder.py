@@ -19,8 +19,17 @@ from splitsense.storage import PARTIAL, read_json, write_bytes, write_json
 
 FORMAT = 1
 _LOCK = ".lock"
+NETWORK = ".network"
+"""What a coordinator remembers of its devices."""
 # The data's fingerprint stands in for the paths, and the cache changes no result.
-_FREE_TO_CHANGE = {"data.folder", "data.labels", "data.cache_mb", "split.test_ids", "scene.motions"}
+_FREE_TO_CHANGE = {
+    "data.folder",
+    "data.labels",
+    "data.cache_mb",
+    "split.test_ids",
+    "scene.motions",
+    "privacy.secret",
+}
 
 
 def file_name(name: str) -> str:
@@ -32,7 +41,7 @@ def holds_files(path: Path) -> bool:
     """Whether anything is there but a lock, or a file that was being written."""
     if not path.is_dir():
         return path.exists()
-    return any(inner.name != _LOCK and inner.suffix != PARTIAL for inner in path.iterdir())
+    return any(inner.name not in (_LOCK, NETWORK) and inner.suffix != PARTIAL for inner in path.iterdir())
 
 
 @contextmanager

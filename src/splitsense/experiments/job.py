@@ -10,15 +10,17 @@ from typing import TYPE_CHECKING
 
 from splitsense.data import matching
 from splitsense.data.dataset import Dataset, Lineage, divide
-from splitsense.data.layouts import Filmed, read_layout
+from splitsense.data.holders import Holder
+from splitsense.data.layouts import Entry, Filmed, catalogue, folder_key, read_layout
 from splitsense.data.records import Catalog, LeftOut, Record, collect
 from splitsense.data.samples import Form
 from splitsense.data.tables import lists_events, read_labels
 from splitsense.errors import InputError, some, suggest
-from splitsense.experiments.folder import RunFolder
+from splitsense.experiments.folder import NETWORK, RunFolder
 from splitsense.experiments.simulated import TEST_IDS, SimulatedFolder, room_values
 from splitsense.experiments.sources import default_places, source_values
 from splitsense.progress import Progress
+from splitsense.protocol.link import Link
 from splitsense.settings.files import build, update, values_of
 from splitsense.settings.options import Options, PathName, option_values
 from splitsense.settings.parts import Parts
@@ -60,6 +62,10 @@ class Job:
     label_type: str = "str"
     forms: Mapping[str, Form] = field(default_factory=dict)
     """How a trained model's devices read their samples."""
+    holders: Mapping[str, Holder] = field(default_factory=dict)
+    """In a networked run, each device's folder."""
+    link: Link | None = None
+    """In a networked run, what reaches all devices but the coordinator's own."""
 
 
 def make_job(source: PathName | Sequence[Record], options: Options) -> Job:
@@ -124,6 +130,10 @@ def trained_forms(folder: RunFolder) -> dict[str, Form]:
     from splitsense.learning.coordinator import stored_model
     from splitsense.learning.device import stored_form
 
+    if (folder.path / NETWORK).exists():
+        raise InputError(
+            f"The devices of {folder.path} keep their own weights. Predict with them through --live."
+        )
     _, devices = stored_model(read_state(folder.party()[0]))
     return {name: stored_form(read_state(folder.party(name)[0])) for name in devices}
 
@@ -131,7 +141,9 @@ def trained_forms(folder: RunFolder) -> dict[str, Form]:
 def find_samples(job: Job) -> Catalog:
     """Every sample by name, for the chosen devices."""
     data = job.experiment.data
-    if job.records is not None or job.folder is None:
+    if job.holders:
+        catalog = _survey(job)
+    elif job.records is not None or job.folder is None:
         catalog = collect("the arrays", job.records or ())
     elif not job.folder.is_dir():
         raise InputError(f"{job.folder} is not a folder.")
@@ -149,13 +161,33 @@ def find_samples(job: Job) -> Catalog:
     return catalog
 
 
+def _recordings(experiment: Experiment) -> set[str] | None:
+    """Folders of numbered files are classes, unless windows are cut (None) or the labels name them."""
+    labels = experiment.data.labels
+    return (
+        None
+        if experiment.windowed
+        else {folder_key(row.id) for row in (read_labels(labels) if labels else ())}
+    )
+
+
 def _filmed(job: Job) -> Filmed:
-    if job.experiment.windowed:
-        return lambda device, folder: True
-    labels = job.experiment.data.labels
-    ids = {row.id.casefold().lstrip("0") for row in read_labels(labels)} if labels else set()
-    filming = {name for name, form in job.forms.items() if form.timing and not labels}
-    return lambda device, folder: device in filming or folder.casefold().lstrip("0") in ids
+    named = _recordings(job.experiment)
+    filming = {name for name, form in job.forms.items() if form.timing and not job.experiment.data.labels}
+    return lambda device, folder: named is None or device in filming or folder_key(folder) in named
+
+
+def _survey(job: Job) -> Catalog:
+    named = _recordings(job.experiment)
+    found = [
+        Entry(f"{name}/{path}", framed)
+        for name, holder in job.holders.items()
+        for path, framed in holder.list(named)
+    ]
+    catalog = catalogue("the devices' folders", "", found)
+    catalog.sources = {name: catalog.sources.get(name, {}) for name in job.holders}
+    catalog.openers = {name: holder.open for name, holder in job.holders.items()}
+    return catalog
 
 
 def find_labelled_samples(job: Job) -> tuple[Job, Catalog]:
@@ -237,6 +269,8 @@ def read_dataset(
     if absent := [name for name in job.forms if name not in samples.stores]:
         dataset.notes.append(f"The new data lacks {some(absent)}; their weights are kept as they were.")
     forms, task = [store.form for store in samples.stores.values()], dataset.labels.task
+    if experiment.training.scheme == "flipped" and not dataset.labels.classes:
+        raise InputError(f"{experiment.recipe} flips classes, and these labels are numbers. Use label-free.")
     summarised = not experiment.model.encoder and (
         task == "forecast"
         or (task != "events" and all(form.timing and len(form.shape) == 2 for form in forms))

@@ -69,6 +69,8 @@ def assemble(
     known = stored_model(state)[1] if state else {}
     devices = {}
     for name, store in stores.items():
+        if job.link and name != experiment.coordinator:
+            continue
         weights = read_state(trained.party(name)[0]) if trained and name in known else None
         devices[name] = Device(store, job.parts, accelerator, Shelf(*folder.party(name)), weights)
     remote = {name: device.handle for name, device in devices.items()}
@@ -78,7 +80,7 @@ def assemble(
         "isac": partial(isac_link, experiment),
         "mmwave": partial(mmwave_link, experiment, stores),
     }
-    link = job.parts.find("link.kind", experiment.link.kind, links)(remote, experiment.link)
-    switchboard = Switchboard(link, list(devices), own, experiment.seed)
+    link = job.link or job.parts.find("link.kind", experiment.link.kind, links)(remote, experiment.link)
+    switchboard = Switchboard(link, list(stores), own, experiment.seed)
     session = Session(experiment, roster, objective, switchboard, job.parts, accelerator, known)
     return Coordinator(session, Shelf(*folder.party()), state), devices

@@ -67,7 +67,7 @@ def train(job: Job, dataset: Dataset, folder: RunFolder, progress: Progress, rep
                     "it, choose another --out, or pass --overwrite."
                 )
             else:
-                log.info("Resuming the interrupted run in %s.", folder.path)
+                log.info("Resuming the run in %s.", folder.path)
             folder.begin(experiment, fingerprint, job.label_type)
             watch = (
                 partial(scoring.test_point, coordinator, dataset) if experiment.training.test_curve else dict
@@ -80,18 +80,21 @@ def train(job: Job, dataset: Dataset, folder: RunFolder, progress: Progress, rep
 def _conclude(job: Job, dataset: Dataset, folder: RunFolder, coordinator: Coordinator, report: bool) -> None:
     experiment = job.experiment
     notes = [*dataset.notes, *scoring.choose_threshold(coordinator, dataset)]
-    coordinator.save()
+    away = coordinator.save()
     if experiment.start_from:
         for name in job.forms.keys() - dataset.samples.stores.keys():
             write_bytes(folder.party(name)[0], RunFolder(experiment.start_from).party(name)[0].read_bytes())
     tables, figures = scoring.evaluate(coordinator, dataset)
+    notes += [
+        f"{name} was away at the end: it has no final weights, and no part in the test." for name in away
+    ]
     if figures["unanswered"]:
         notes.append(
             f"No device was heard for {figures['unanswered']} test samples; they got the baseline's answer."
         )
         log.warning(notes[-1])
     for name, account in coordinator.switchboard.ledger.devices.items():
-        if account.silent_steps > SILENCE_WORTH_A_NOTE * coordinator.journal.step:
+        if account.silent_steps > SILENCE_WORTH_A_NOTE * coordinator.journal.step * (not job.link):
             notes.append(
                 f"{name} was not heard in {account.silent_steps:,} of {coordinator.journal.step:,} steps."
             )
@@ -102,6 +105,7 @@ def _conclude(job: Job, dataset: Dataset, folder: RunFolder, coordinator: Coordi
         "name": job.name,
         "recipe": experiment.recipe,
         "seed": experiment.seed,
+        "epsilon": experiment.privacy.epsilon if experiment.training.scheme == "flipped" else None,
         "task": dataset.labels.task,
         "steps": coordinator.journal.step,
         "batch_size": experiment.training.batch_size,

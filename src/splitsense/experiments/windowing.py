@@ -44,6 +44,10 @@ def read_windows(
             )
     events = read_events(labels, catalog) if labels else []
     look_back_s = windows.look_back_s
+    if look_back_s is None and events and experiment.private:
+        raise InputError(
+            f"{experiment.recipe} needs --look-back: sizing it by the events would tell the devices of them."
+        )
     if look_back_s is None:
         usual_s = (
             windows.horizon_s

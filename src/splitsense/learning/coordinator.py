@@ -1,5 +1,6 @@
 """The coordinator: it holds the labels and the head, and runs the one training loop."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +22,8 @@ from splitsense.progress import Progress
 from splitsense.protocol import messages as m
 from splitsense.protocol.ledger import Ledger
 
+news = logging.getLogger("splitsense.steps")
+news.propagate = False
 Watch = Callable[[], Mapping[str, float | None]]
 
 
@@ -41,6 +44,13 @@ class Answers(NamedTuple):
     guesses: Values
     heard: NDArray[np.bool_]
     """False where no device of the set answered, and the guess is the training labels' prior."""
+
+
+def _figures(point: Mapping[str, float | None]) -> str:
+    shown = {key: value for key, value in point.items() if key.startswith(("loss", "validation"))}
+    return ", ".join(
+        f"{key.replace('_', ' ')} {value:.4g}" for key, value in shown.items() if value is not None
+    )
 
 
 def stored_model(trained: State) -> tuple[Objective, dict[str, Shape]]:
@@ -66,7 +76,7 @@ class Coordinator:
         batches = Batches(count, classes, settings.balance, session.experiment.seed)
 
         started = time.perf_counter()
-        self.scheme.start()
+        self.scheme.start(self._shelf)
         if self._resume():
             started = time.perf_counter()
         journal, losses = self.journal, []
@@ -98,6 +108,7 @@ class Coordinator:
                 self._record(losses)
                 journal.history[-1] |= watch()
                 self._checkpoint()
+                news.info("Step %d of %d: %s", journal.step, settings.steps, _figures(journal.history[-1]))
                 started, losses = time.perf_counter(), []
             progress("Training", journal.step, settings.steps)
 
@@ -132,34 +143,50 @@ class Coordinator:
         )
 
     def _checkpoint(self) -> None:
-        self.switchboard.command(m.Checkpoint(self.journal.step))
-        facts = msgspec.to_builtins({"journal": self.journal, "ledger": self.switchboard.ledger})
+        stored = self.switchboard.command(m.Checkpoint(self.journal.step))
+        away = [name for name in self.switchboard.devices if name not in stored]
+        facts = msgspec.to_builtins(
+            {"journal": self.journal, "ledger": self.switchboard.ledger, "away": away}
+        )
         tensors = self.scheme.learner.checkpoint() if self.scheme.learner else {}
         self._shelf.put(self.journal.step, State(tensors, facts))
 
     def _resume(self) -> bool:
-        """Go back to the newest step that every party has stored, if there is one."""
-        common = set(self._shelf.steps())
-        for reply in self.switchboard.command(m.ListCheckpoints()).values():
-            common &= set(reply.steps if isinstance(reply, m.Stored) else ())
-        if common:
-            self.switchboard.command(m.Restore(max(common)))
-            state = self._shelf.get(max(common))
-            self.journal = msgspec.convert(state.facts["journal"], Journal)
-            self.switchboard.ledger = msgspec.convert(state.facts["ledger"], Ledger)
-            if self.scheme.learner:
-                self.scheme.learner.restore(state)
-        return bool(common)
+        """Go back to the newest step that every party has stored, if there is one.
 
-    def save(self) -> None:
-        """Have every party store its own final weights."""
-        self.switchboard.command(m.Finish())
+        A device that was away at that step takes up its own last one before it.
+        """
+        board = self.switchboard
+        replies = board.command(m.ListCheckpoints())
+        stored = {name: reply.steps if isinstance(reply, m.Stored) else [] for name, reply in replies.items()}
+        for step in reversed(self._shelf.steps()):
+            state = self._shelf.get(step)
+            if all(step in steps or name in state.facts["away"] for name, steps in stored.items()):
+                for name, steps in stored.items():
+                    if earlier := [own for own in steps if own <= step]:
+                        board.post(m.Restore(max(earlier)), [name])
+                board.exchange(None)
+                self.journal = msgspec.convert(state.facts["journal"], Journal)
+                board.ledger = msgspec.convert(state.facts["ledger"], Ledger)
+                if self.scheme.learner:
+                    self.scheme.learner.restore(state)
+                return True
+        return False
+
+    def save(self) -> list[str]:
+        """Have every party store its own final weights. Returns the devices that did not answer."""
+        stored = self.switchboard.command(m.Finish())
         facts = msgspec.to_builtins(
-            {"objective": self.session.objective, "code_shapes": self.session.code_shapes}
+            {
+                "objective": self.session.objective,
+                "code_shapes": self.session.code_shapes,
+                "input_shape": self.scheme.input_shape,
+            }
         )
         write_state(
             self._shelf.weights, State(self.scheme.learner.weights() if self.scheme.learner else {}, facts)
         )
+        return [name for name in self.switchboard.devices if name not in stored]
 
     def answer(self, rows: m.Rows, subsets: Sequence[Sequence[str]]) -> tuple[Values, list[Answers]]:
         """Estimates from all devices, and guesses from each subset. Each code crosses the link once."""

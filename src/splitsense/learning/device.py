@@ -19,7 +19,7 @@ from splitsense.models.deciders import losses
 from splitsense.models.sizes import Size, measure
 from splitsense.models.timed import Summarised
 from splitsense.protocol import messages as m
-from splitsense.protocol.codecs import make_codecs
+from splitsense.protocol.codecs import decode_finite, make_codecs
 from splitsense.protocol.packing import pack
 from splitsense.seeds import generator
 from splitsense.settings.parts import Parts
@@ -27,6 +27,7 @@ from splitsense.settings.schema import DeviceSettings
 
 SCALING_VALUES = 4_000_000
 """How much of its training data a device looks at to find its scaling."""
+COMPONENTS_FACTOR = 5
 STEADY_BATCH = 16
 
 
@@ -49,10 +50,10 @@ class Device:
         """The step whose gradient has yet to arrive, and the codes that it belongs to."""
 
     def handle(self, payload: bytes) -> bytes | None:
-        reply = self._answer(m.decode(payload))
+        reply = self.answer(m.decode(payload))
         return None if reply is None else m.encode(reply)
 
-    def _answer(self, message: m.Message) -> m.Message | None:
+    def answer(self, message: m.Message) -> m.Message | None:
         match message:
             case m.Setup():
                 return self._set_up(message)
@@ -63,14 +64,17 @@ class Device:
             case m.Labels(payload):
                 self._targets = torch.from_numpy(np.frombuffer(payload, "<f4").copy()).to(self._accelerator)
             case m.Weights(count, payload):
-                self._adopt(torch.from_numpy(self._downlink.decode(payload, (1, count))[0]))
+                self._adopt(torch.from_numpy(decode_finite(self._downlink, payload, (1, count))[0]))
             case m.Share():
                 return self._weights(generator(self._settings.seed, "device", self.name, "share"), 0.0)
             case m.Checkpoint(step):
                 self._shelf.put(step, State(self.learner.checkpoint(), {}))
+                return m.Stored([step])
             case m.ListCheckpoints():
                 return m.Stored(self._shelf.steps())
             case m.Restore(step):
+                if step not in self._shelf.steps():
+                    raise ValueError(f"there is no checkpoint {step}")
                 self.learner.restore(self._shelf.get(step))
             case m.Finish():
                 facts = {"form": msgspec.to_builtins(self._store.form), "ordered": self._ordered}
@@ -78,6 +82,7 @@ class Device:
                     self._shelf.weights,
                     State(self.learner.weights() | prefixed("scaling.", self.scaling), facts),
                 )
+                return m.Stored([])
         return None
 
     def _set_up(self, setup: m.Setup) -> m.Ready:
@@ -107,7 +112,7 @@ class Device:
         self._memo, self._layers = None, network
         if isinstance(network, Summarised):
             if samples is not None:
-                zero = float(-self.scaling["mean"][0] / self.scaling["deviation"][0])
+                zero = float((-self.scaling["mean"] / self.scaling["deviation"]).flatten()[0])
                 network.summary.fit(
                     inputs.scale(samples, self.scaling), zero if self._store.form.depth else None
                 )
@@ -130,7 +135,10 @@ class Device:
             raise InputError(f"The device '{self.name}' has none of the training samples.")
         else:
             rng = generator(self._settings.seed, "device", self.name, "scaling")
-            count = max(128 if form.timing else 16, SCALING_VALUES // math.prod(form.shape))
+            values = SCALING_VALUES * (
+                COMPONENTS_FACTOR if self._settings.model.encoder == "components" else 1
+            )
+            count = max(128 if form.timing else 16, values // math.prod(form.shape))
             samples = self._store.take(self._positions[rng.permutation(self._training)[:count]])
             self._ordered = bool(form.picture or form.timing) or inputs.is_ordered(samples, rng)
             scaling = (
@@ -143,7 +151,8 @@ class Device:
 
     def _serve(self, request: m.Request) -> m.Message:
         rows = m.requested_rows(request, len(self._positions))
-        rows = rows[self._positions[rows] >= 0]
+        if not len(rows := rows[self._positions[rows] >= 0]):
+            raise ValueError("the device has none of the samples asked for")
         self._awaiting = None
         rng = generator(self._settings.seed, "device", self.name, request.step)
         if request.step is None:
@@ -154,9 +163,22 @@ class Device:
             codes = self._forward(request, request.step, rows, rng)
             if self._settings.training.scheme == "average":
                 return self._step_alone(request.step, codes, rows, rng)
-            self._awaiting = request.step, codes
+            self._awaiting = (request.step, codes) if codes.requires_grad else None
         values = codes.detach().reshape(len(rows), -1).cpu().numpy()
         return m.Codes(self._uplink.encode(values, rng)) if np.isfinite(values).all() else m.Diverged()
+
+    @torch.no_grad()
+    def encode(self, samples: inputs.Array) -> bytes:
+        """New samples, as its store would give them."""
+        batch, network = inputs.scale(samples, self.scaling), self.learner.mode(training=False)
+        codes = network(batch if isinstance(network, Summarised) else batch.nan_to_num_())
+        return self._uplink.encode(codes.flatten(1).cpu().numpy(), np.random.default_rng(0))
+
+    def code_bits(self, values: int) -> int:
+        """What one sample of so many values takes."""
+        return 8 * len(
+            self._uplink.encode(np.linspace(-1, 1, values, dtype=np.float32)[None], np.random.default_rng(0))
+        )
 
     def _inputs(self, rows: m.Rows) -> Tensor:
         if self._memo:
@@ -183,7 +205,7 @@ class Device:
     def _learn(self, step: int, payload: bytes) -> None:
         if self._awaiting and self._awaiting[0] == step:
             (_, codes), self._awaiting = self._awaiting, None
-            gradient = self._downlink.decode(payload, (len(codes), codes[0].numel()))
+            gradient = decode_finite(self._downlink, payload, (len(codes), codes[0].numel()))
             self.learner.learn(step, codes, torch.as_tensor(gradient).to(codes).reshape(codes.shape))
 
     def _step_alone(self, step: int, outputs: Tensor, rows: m.Rows, rng: np.random.Generator) -> m.Message:
@@ -199,6 +221,8 @@ class Device:
 
     def _adopt(self, average: Tensor) -> None:
         shared = self._shared()
+        if len(average) != sum(tensor.numel() for tensor in shared):
+            raise ValueError("the weights do not fit the network")
         for tensor, values in zip(
             shared, torch.split(average, [tensor.numel() for tensor in shared]), strict=True
         ):

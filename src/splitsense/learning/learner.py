@@ -28,6 +28,8 @@ class Learner:
                 layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
         self.settings = settings
         self.parameters = trainable(module)
+        self.cycle = range(settings.steps or 1)
+        """The steps that the schedule spans."""
 
     @cached_property
     def optimizer(self) -> torch.optim.Optimizer:
@@ -50,8 +52,8 @@ class Learner:
         torch.autograd.backward(output, gradient)
         rate = self.optimizer.defaults["lr"]
         if self.settings.schedule == "one-cycle":
-            done = (step + 0.5) / (self.settings.steps or 1)
-            rate *= min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+            done = (step - self.cycle.start + 0.5) / len(self.cycle)
+            rate *= max(0, min(done / WARM_UP, (1 - done) / (1 - WARM_UP)))
         self.optimizer.param_groups[0]["lr"] = rate
         self.optimizer.step()
 

@@ -9,18 +9,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from splitsense.errors import InputError
+from splitsense.errors import InputError, Malformed, vetting
 from splitsense.learning.batches import repeats
-from splitsense.learning.checkpoints import State, inherit
+from splitsense.learning.checkpoints import Shelf, State, inherit
+from splitsense.learning.flipping import flip_chance, flipped, stored_secret
 from splitsense.learning.learner import Learner, seed_torch
 from splitsense.learning.objective import Values
 from splitsense.learning.session import Heard, Session
 from splitsense.learning.silence import rehearsals
 from splitsense.learning.trust import calibrate_forecast, weigh
+from splitsense.models import Shape
 from splitsense.models.assembly import build_decider
 from splitsense.models.deciders import Forecaster
 from splitsense.models.sizes import Size, measure
 from splitsense.protocol import messages as m
+from splitsense.protocol.codecs import decode_finite
+from splitsense.protocol.ledger import Purpose
 from splitsense.seeds import generator
 
 MOST_LINEAR_SAMPLES = 50_000
@@ -30,8 +34,10 @@ class Scheme(Protocol):
     learner: Learner | None
     """The coordinator's own network, if it has one."""
     size: Size
+    input_shape: Shape
+    """Of the first device. It sizes a network that is split."""
 
-    def start(self) -> None:
+    def start(self, shelf: Shelf) -> None:
         """What comes before the first step."""
 
     def step(self, step: int, rows: m.Rows, devices: Sequence[str]) -> float | None:
@@ -58,7 +64,10 @@ class SplitSteps:
         self.session = session
         experiment, shapes = session.experiment, session.code_shapes
         seed_torch(session.accelerator, experiment.seed, "coordinator")
-        input_shape = next(iter(session.ready.values())).input_shape
+        shown = [ready.input_shape for ready in session.ready.values()]
+        self.input_shape = input_shape = (
+            shown[0] if shown or not trained else tuple(trained.facts["input_shape"])
+        )
         outputs = session.lessons.shape[1] if experiment.coverage else len(session.objective.prior)
         self.decider = build_decider(experiment, session.parts, input_shape, shapes, outputs)
         self._fresh = not trained
@@ -70,7 +79,7 @@ class SplitSteps:
             inherit(self.decider, trained.under("network."))
         self.learner = self._learner = Learner(self.decider, experiment.training, session.accelerator)
 
-    def start(self) -> None:
+    def start(self, shelf: Shelf) -> None:
         session = self.session
         if self.decider.odds is not None:
             classes = session.roster.labels[: session.roster.training].astype(np.int64)
@@ -183,8 +192,11 @@ class SplitSteps:
 class UploadOnce(SplitSteps):
     """Each training sample's code goes up once. The head then learns alone, and nothing comes back."""
 
-    def start(self) -> None:
-        super().start()
+    def start(self, shelf: Shelf) -> None:
+        super().start(shelf)
+        self._upload("training")
+
+    def _upload(self, purpose: Purpose) -> None:
         session, count = self.session, self.session.roster.training
         self._present = torch.zeros(count, len(session.code_shapes), device=session.accelerator)
         self._codes = []
@@ -193,16 +205,44 @@ class UploadOnce(SplitSteps):
             with tempfile.TemporaryFile() as file:
                 self._codes.append(np.memmap(file, np.float32, "w+", shape=(count, *shape)))
         for rows in session.chunks(np.arange(count)):
-            heard = session.hear(None, rows, session.switchboard.devices, "training", ("upload", rows[0]))
+            heard = session.hear(None, rows, session.switchboard.devices, purpose, ("upload", rows[0]))
             self._present[rows] = heard.present
             for stored, code in zip(self._codes, heard.codes, strict=True):
                 stored[rows] = code.cpu().numpy()
+        session.frozen = {} if session.experiment.private else None
 
     def step(self, step: int, rows: m.Rows, devices: Sequence[str]) -> float | None:
         session = self.session
         codes = [torch.from_numpy(np.asarray(stored[rows])).to(session.accelerator) for stored in self._codes]
         heard = Heard(codes, self._present[rows]).only(session.mask(devices))
         return self._learn(step, rows, heard, generator(session.experiment.seed, "coordinator", step))
+
+
+class FlippedLabels(UploadOnce):
+    """Split steps on labels that were flipped at random; then the head learns alone, from the true ones."""
+
+    def start(self, shelf: Shelf) -> None:
+        SplitSteps.start(self, shelf)
+        session, privacy = self.session, self.session.experiment.privacy
+        count, classes = session.roster.training, len(session.objective.classes)
+        secret = stored_secret(privacy.secret or shelf.weights.with_name("label-secret"))
+        labels = flipped(
+            session.roster.ids[:count], session.roster.labels[:count], classes, privacy.epsilon, secret
+        )
+        session.lessons = torch.from_numpy(session.objective.targets(labels)).to(session.accelerator)
+        self.decider.flip = flip_chance(privacy.epsilon, classes)
+        self._learner.cycle = range(session.experiment.device_steps or 1)
+
+    def step(self, step: int, rows: m.Rows, devices: Sequence[str]) -> float | None:
+        session = self.session
+        if step < (switch := session.experiment.device_steps or 1):
+            return SplitSteps.step(self, step, rows, devices)
+        if self.decider.flip:
+            # After a restart the codes cross again, but were counted the first time.
+            self._upload("training" if step == switch else "evaluation")
+            session.lessons, self.decider.flip = session.targets, 0.0
+            self._learner.cycle = range(switch, session.experiment.training.steps or 1)
+        return super().step(step, rows, devices)
 
 
 class Turns(SplitSteps):
@@ -247,10 +287,18 @@ class Turns(SplitSteps):
 def _average(
     session: Session, step: int, updates: Mapping[str, m.Weights], shares: Mapping[str, float]
 ) -> m.Weights:
-    first, *others = (
-        session.uplink.decode(update.payload, (1, update.count)) * np.float32(shares[name])
-        for name, update in updates.items()
-    )
+    parts = []
+    for name, update in updates.items():
+        # Beside its parameters, a network has at most as many running statistics.
+        if not 0 <= update.count - session.ready[name].parameters <= update.count / 2 + 1024:
+            raise Malformed(name, f"it sent {update.count:,} weights")
+        with vetting(name):
+            parts.append(
+                decode_finite(session.uplink, update.payload, (1, update.count)) * np.float32(shares[name])
+            )
+        if parts[-1].shape != parts[0].shape:
+            raise Malformed(name, "its weights do not match the others'")
+    first, *others = parts
     rng = generator(session.experiment.seed, "coordinator", step)
     return m.Weights(first.size, session.downlink.encode(sum(others, first), rng))
 
@@ -260,6 +308,7 @@ class WeightAveraging:
 
     learner: Learner | None = None
     size = Size()
+    input_shape: Shape = ()
 
     def __init__(self, session: Session, trained: State | None) -> None:
         self.session = session
@@ -268,7 +317,7 @@ class WeightAveraging:
             listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
             raise InputError(f"Weight averaging needs the same input shape on every device, not {listed}.")
 
-    def start(self) -> None:
+    def start(self, shelf: Shelf) -> None:
         session = self.session
         targets = session.targets[: session.roster.training].cpu().numpy()
         session.switchboard.command(m.Labels(targets.astype("<f4").tobytes()), "setup")
@@ -305,5 +354,6 @@ SCHEMES: dict[str, type[SplitSteps] | type[WeightAveraging]] = {
     "split": SplitSteps,
     "upload": UploadOnce,
     "turns": Turns,
+    "flipped": FlippedLabels,
     "average": WeightAveraging,
 }

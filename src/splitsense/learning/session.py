@@ -9,19 +9,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from splitsense.errors import Malformed, vetting
 from splitsense.learning.objective import Objective, Values
 from splitsense.learning.switchboard import Switchboard
 from splitsense.models import Shape
 from splitsense.models.fusion import weighted
 from splitsense.protocol import messages as m
-from splitsense.protocol.codecs import Codec, make_codecs
+from splitsense.protocol.codecs import Codec, decode_finite, make_codecs
 from splitsense.protocol.ledger import Purpose
 from splitsense.protocol.packing import unpack
 from splitsense.settings.parts import Parts
-from splitsense.settings.schema import DeviceSettings, Experiment
+from splitsense.settings.schema import Experiment
 from splitsense.settings.windows import OTHER_HORIZONS
 
 MOST_VALUES_A_MESSAGE = 500_000
+MAX_SHAPE_VALUES = 2**26
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,17 @@ class Heard(NamedTuple):
         """As if the devices whose mask is 0 had been silent."""
         present = self.present * mask.to(self.present)
         return Heard(weighted(self.codes, present), present)
+
+
+def _sound(reply: m.Message | None) -> m.Ready:
+    if not isinstance(reply, m.Ready):
+        raise ValueError("it did not answer the set-up")
+    for shape in (reply.input_shape, reply.code_shape):
+        if not 0 < len(shape) <= 5 or min(shape) < 1 or math.prod(shape) > MAX_SHAPE_VALUES:
+            raise ValueError(f"it has the shape {shape[:8]}")
+    if min(reply.parameters, reply.operations, reply.training_operations) < 0:
+        raise ValueError("it has a negative size")
+    return reply
 
 
 class Session:
@@ -76,28 +89,24 @@ class Session:
             self.lessons = torch.from_numpy(objective.targets(wanted)).to(accelerator)
 
         self.own = experiment.windows.device
-        settings = DeviceSettings(
-            seed=experiment.seed,
-            model=experiment.model,
-            codec=experiment.codec,
-            training=experiment.training,
-            forecast=bool(self.own),
-        )
-        self.uplink, self.downlink = make_codecs(settings, parts)
+        self.uplink, self.downlink = make_codecs(experiment.device_settings(""), parts)
         outputs = len(objective.prior) if experiment.training.scheme == "average" else 0
         self._uplinks: dict[str, Codec] = {}
         ids = m.pack_roster(roster.ids)
         for own in (False, True):
-            told = settings.model_copy(update={"own": own})
             if names := [name for name in switchboard.devices if (name == self.own) == own]:
+                told = experiment.device_settings(names[0])
                 text = told.model_dump_json(exclude_defaults=True).encode()
                 switchboard.post(m.Setup(text, ids, roster.training, outputs), names)
                 self._uplinks |= dict.fromkeys(names, make_codecs(told, parts)[0])
         replies = switchboard.exchange("setup")
-        self.ready = {name: reply for name, reply in replies.items() if isinstance(reply, m.Ready)}
-        self.holds = {
-            name: unpack(ready.holds, 1, len(roster.ids)) == 1 for name, ready in self.ready.items()
-        }
+        self.ready, self.holds = {}, {}
+        for name in switchboard.devices:
+            with vetting(name):
+                self.ready[name] = ready = _sound(replies.get(name))
+                self.holds[name] = unpack(ready.holds, 1, len(roster.ids)) == 1
+        self.frozen: dict[bytes, Heard] | None = None
+        """Once the encoders no longer change, the validation samples' codes, which then cross only once."""
         self.code_shapes = known | {name: ready.code_shape for name, ready in self.ready.items()}
 
     def mask(self, devices: Sequence[str]) -> Tensor:
@@ -132,12 +141,27 @@ class Session:
     def hear(
         self, step: int | None, rows: m.Rows, devices: Sequence[str], purpose: Purpose, moment: object
     ) -> Heard:
+        validation = len(rows) and self.roster.training <= rows[0] <= rows[-1] < len(self.targets)
+        if self.frozen is None or not validation:
+            return self._hear(step, rows, devices, purpose, moment)
+        if (key := rows.tobytes()) not in self.frozen:
+            self.frozen[key] = self._hear(step, rows, devices, "evaluation", moment)
+        return self.frozen[key]
+
+    def _hear(
+        self, step: int | None, rows: m.Rows, devices: Sequence[str], purpose: Purpose, moment: object
+    ) -> Heard:
         replies = self.ask(step, rows, devices, purpose, moment)
         codes, present = [], np.zeros((len(rows), len(self.code_shapes)), np.float32)
         for column, (name, shape) in enumerate(self.code_shapes.items()):
             values = np.zeros((len(rows), math.prod(shape)), np.float32)
-            if isinstance(reply := replies.get(name), m.Codes):
+            if (reply := replies.get(name)) is not None:
+                if not isinstance(reply, m.Codes):
+                    raise Malformed(name, f"it answered a request with {type(reply).__name__}")
                 present[:, column] = held = self.holds[name][rows]
-                values[held] = self._uplinks[name].decode(reply.payload, (int(held.sum()), values.shape[1]))
+                with vetting(name):
+                    values[held] = decode_finite(
+                        self._uplinks[name], reply.payload, (int(held.sum()), values.shape[1])
+                    )
             codes.append(torch.from_numpy(values).view(-1, *shape).to(self.accelerator))
         return Heard(codes, torch.from_numpy(present).to(self.accelerator))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from splitsense.errors import InputError
+from splitsense.errors import InputError, vetting
 from splitsense.protocol import messages as m
 from splitsense.protocol.ledger import Account, Ledger, Purpose
 from splitsense.protocol.link import Delivery, Endpoint, Frame, Link
@@ -56,8 +56,10 @@ class Switchboard:
             payloads |= delivery.replies
             if purpose:
                 self._count(purpose, frames, delivery)
-        replies = {name: m.decode(payloads[name]) for name in self.devices if name in payloads}
-        for name, message in replies.items():
+        replies = {}
+        for name in filter(payloads.__contains__, self.devices):
+            with vetting(name):
+                replies[name] = message = m.decode(payloads[name])
             if isinstance(message, m.Diverged):
                 raise diverged(f"the device '{name}'")
             if (

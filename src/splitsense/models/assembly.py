@@ -9,11 +9,13 @@ from torch import Tensor, nn
 
 from splitsense.errors import InputError
 from splitsense.models import Shape, hetsl, lean, timed
+from splitsense.models.components import Components, NoisyHead
 from splitsense.models.deciders import Decider, Forecaster
 from splitsense.models.fusion import Average, Concatenation, WeightedAverage, WithOwn
+from splitsense.models.motion import Motion
 from splitsense.models.published import radar_cnn
 from splitsense.models.splitting import cut, widen
-from splitsense.models.summaries import Profile
+from splitsense.models.summaries import Profile, Statistics, Summary
 from splitsense.settings.parts import Factory, Parts
 from splitsense.settings.schema import HETSL, DeviceSettings, Experiment, ModelSettings
 
@@ -66,6 +68,7 @@ def build_encoder(settings: DeviceSettings, parts: Parts, shape: Shape, kind: Ki
             "dense": partial(lean.dense_encoder, width=width, variation=variation),
             "summary": partial(timed.summarised, settings=settings, whole=kind == "recording"),
         }
+        built_in["components"] = partial(_components, settings=settings, kind=kind)
         # Events are many windows, in which a shape may lie anywhere. That is what convolutions are for.
         summary = kind == "recording" or (kind == "window" and (settings.forecast or len(shape) == 4))
         name = model.encoder or ("summary" if summary else "dense" if kind == "values" else "conv")
@@ -74,6 +77,15 @@ def build_encoder(settings: DeviceSettings, parts: Parts, shape: Shape, kind: Ki
         return encoder
     features = output_shape("encoder", encoder, torch.zeros(2, *shape))
     return nn.Sequential(encoder, lean.bottleneck(features, model.code_length))
+
+
+def _components(shape: Shape, settings: DeviceSettings, kind: Kind) -> timed.Summarised:
+    inner: Summary | None = None
+    if kind in ("window", "recording") and len(shape) == 4:
+        inner = Motion(shape, pictures=False, grid=kind == "recording")
+    elif kind in ("window", "recording"):
+        inner = Profile(shape) if settings.forecast else Statistics(shape, timed.LEAST_DETAIL)
+    return timed.Summarised(Components(shape, inner, settings.model.code_length or 32), nn.Tanh())
 
 
 def build_decider(
@@ -98,6 +110,7 @@ def build_decider(
     else:
         heads: dict[str, Factory] = {
             "dense": lean.dense_head,
+            "noisy": NoisyHead,
             "smooth": partial(lean.SmoothHead, bent=experiment.training.loss != "squared" or width == 1),
             HETSL: hetsl.output_layers,
         }

@@ -43,6 +43,8 @@ class Decider(nn.Module):
         super().__init__()
         self.fusion = fusion
         self.head = head
+        self.flip = 0.0
+        """The chance that a target has been replaced by any one other class."""
         self.register_buffer("trust", torch.ones(devices))
         self.register_buffer("sharpness", torch.ones(()))
         self.register_buffer("odds", torch.zeros(event_classes) if event_classes else None)
@@ -55,6 +57,10 @@ class Decider(nn.Module):
         self, codes: Sequence[Tensor], present: Tensor, targets: Tensor, settings: TrainingSettings
     ) -> Tensor:
         outputs = self.forward(codes, present)
+        if self.flip:
+            # What the flipped label is likely to be, if the outputs are right about the true one.
+            chances = self.flip + (1 - outputs.shape[1] * self.flip) * outputs.softmax(1)
+            return functional.nll_loss(chances.log(), targets.long(), reduction="none")
         if settings.loss == "squared" and outputs.shape[1] > 1:
             return (outputs - MARGIN * functional.one_hot(targets.long(), outputs.shape[1])).square().mean(1)
         return losses(outputs, targets, settings.label_smoothing)

@@ -120,3 +120,12 @@ def make_codecs(settings: DeviceSettings, parts: Parts) -> tuple[Codec, Codec]:
         parts.find("codec.uplink", settings.codec.uplink, built_in_codecs(up))(),
         parts.find("codec.downlink", settings.codec.downlink, built_in_codecs(down))(),
     )
+
+
+def decode_finite(codec: Codec, payload: bytes, shape: tuple[int, int]) -> Matrix:
+    """Raises ValueError unless the payload holds just so many finite values."""
+    with np.errstate(all="ignore"):
+        values = codec.decode(payload, shape)
+    if values.shape != shape or not np.isfinite(values).all():
+        raise ValueError(f"a payload does not hold {shape[0]} × {shape[1]} finite values")
+    return values

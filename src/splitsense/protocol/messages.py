@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from splitsense.protocol.packing import pack, unpack
+from splitsense.protocol.packing import inflate, pack, unpack
 
 Rows = NDArray[np.int64]
 """Samples, as positions in the roster that `Setup` carried."""
@@ -82,6 +82,8 @@ class ListCheckpoints(_Message, tag=9):
 
 
 class Stored(_Message, tag=10):
+    """Answers `ListCheckpoints`, and confirms `Checkpoint` and `Finish`."""
+
     steps: list[int]
 
 
@@ -134,7 +136,7 @@ def pack_roster(ids: Sequence[str]) -> bytes:
 
 
 def unpack_roster(roster: bytes) -> list[str]:
-    return msgspec.msgpack.decode(zlib.decompress(roster), type=list[str])
+    return msgspec.msgpack.decode(inflate(roster), type=list[str])
 
 
 def request(step: int | None, rows: Rows, roster_size: int) -> Request:

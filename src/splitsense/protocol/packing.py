@@ -1,7 +1,11 @@
 """Whole numbers packed into as few bits as they need."""
 
+import zlib
+
 import numpy as np
 from numpy.typing import NDArray
+
+MAX_INFLATED_BYTES = 256 << 20
 
 
 def pack(values: NDArray[np.integer], bits: int) -> bytes:
@@ -24,6 +28,17 @@ def unpack(payload: bytes, bits: int, count: int) -> NDArray[np.unsignedinteger]
         planes[:, :bits] = np.unpackbits(octets, count=count * bits, bitorder="little").reshape(count, bits)
         octets = np.packbits(planes, bitorder="little")
     return octets.view(f"<u{width}")
+
+
+def inflate(payload: bytes) -> bytes:
+    stream = zlib.decompressobj()
+    try:
+        content = stream.decompress(payload, MAX_INFLATED_BYTES)
+    except zlib.error as error:
+        raise ValueError(str(error)) from error
+    if not stream.eof:
+        raise ValueError(f"compressed data is cut off, or holds more than {MAX_INFLATED_BYTES >> 20} MiB")
+    return content
 
 
 def _bytes_for(bits: int) -> int:

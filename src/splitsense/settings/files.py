@@ -20,7 +20,7 @@ from splitsense.settings.section import Section
 Schema = TypeVar("Schema", bound=Section)
 ANY_NAME = "NAME"
 """Stands for the user's own names in tables such as `radars`."""
-PATH_KEYS = ("start_from", "data.folder", "data.labels", "split.test_ids", "scene.motions")
+PATH_KEYS = ("start_from", "data.folder", "data.labels", "split.test_ids", "scene.motions", "privacy.secret")
 MAX_FILE_BYTES = 1 << 20
 
 

@@ -2,7 +2,7 @@
 
 import pkgutil
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,8 @@ class Parts:
 
     folders: list[Path] = field(default_factory=lambda: [Path.cwd()])
     given: dict[str, Factory] = field(default_factory=dict)
+    allowed: Collection[str] | None = None
+    """If given, the only names that are imported: another party must not choose what code runs here."""
 
     def adopt(self, values: Values) -> Values:
         """Remember the Python objects among `values`, and put their names in their place."""
@@ -50,6 +52,10 @@ class Parts:
         if ":" not in name:
             hint = suggest(name, built_in) if built_in else ""
             raise InputError(f"Setting {key}: '{name}' is not known. {hint} Name your own as module:name.")
+        if self.allowed is not None and name not in self.allowed:
+            raise InputError(
+                f"Setting {key} names the code '{name}'. To let it run here, pass --allow {name}."
+            )
         before = list(sys.path)
         sys.path.extend(map(str, self.folders))
         try:

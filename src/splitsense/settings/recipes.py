@@ -13,6 +13,23 @@ def _vertical(split: str, fusion: str) -> Values:
     return {"model.network": "radar-cnn", "model.split": split, "model.fusion": fusion}
 
 
+_LEAN: Values = {
+    "codec.uplink": "int4",
+    "codec.downlink": "int4",
+    "training.batch_size": None,
+    "training.optimizer": "adamw",
+    "training.learning_rate": None,
+    "training.momentum": None,
+    "training.weight_decay": 0.3,
+    "training.schedule": "one-cycle",
+    "training.augment": None,
+    "training.settle": None,
+    "training.loss": None,
+    "training.label_smoothing": 0.1,
+    "training.balance": 0.75,
+    "training.rehearse_silence": True,
+    "training.weigh_devices": True,
+}
 _CAMERA_PAPER: Values = {
     "model.network": "hetsl",
     "model.head": "hetsl",
@@ -28,23 +45,19 @@ _CAMERA_PAPER: Values = {
 
 # The schema's defaults are the radar paper's training: SGD at 0.01, batches of 32, float32 on the link.
 RECIPES: dict[str, Values] = {
-    "lean": {
-        "codec.uplink": "int4",
-        "codec.downlink": "int4",
-        "training.batch_size": None,
-        "training.optimizer": "adamw",
-        "training.learning_rate": None,
-        "training.momentum": None,
-        "training.weight_decay": 0.3,
-        "training.schedule": "one-cycle",
-        "training.augment": None,
-        "training.settle": None,
-        "training.loss": None,
-        "training.label_smoothing": 0.1,
-        "training.balance": 0.75,
-        "training.rehearse_silence": True,
-        "training.weigh_devices": True,
+    "lean": _LEAN,
+    # What a device is told must not depend on the labels, nor on whether they are classes or numbers.
+    "label-free": _LEAN
+    | {
+        "model.encoder": "components",
+        "model.tolerant": False,
+        "training.scheme": "upload",
+        "training.augment": 0.0,
+        "training.settle": 0.0,
+        "training.loss": "entropy",
+        "training.silence_share": 0.3,
     },
+    "label-dp": _LEAN | {"training.scheme": "flipped", "training.balance": 0.0, "training.loss": "entropy"},
     "vfl-a-ewa": _vertical("A", "average"),
     "vfl-a-cat": _vertical("A", "concat"),
     "vfl-b-ewa": _vertical("B", "average"),

@@ -15,6 +15,7 @@ MAX_CLASSES = 10_000
 MAX_BATCH = 65_536
 
 Task = Literal["classification", "regression", "forecast", "events"]
+FLIPPED_SHARE = 0.6
 HETSL = "hetsl"
 """The camera paper's network, which comes already split."""
 
@@ -68,7 +69,7 @@ class CodecSettings(Section):
 
 
 class TrainingSettings(Section):
-    scheme: Literal["split", "upload", "average", "turns"] = "split"
+    scheme: Literal["split", "upload", "average", "turns", "flipped"] = "split"
     steps: Annotated[int, Field(ge=1, le=100_000_000)] | None = None
     batch_size: Annotated[int, Field(ge=1, le=MAX_BATCH)] | None = 32
     optimizer: Literal["sgd", "adam", "adamw"] = "sgd"
@@ -112,6 +113,12 @@ class LinkSettings(Section):
 _Energy = Annotated[float, Field(ge=0, le=1e9)]
 
 
+class PrivacySettings(Section):
+    epsilon: Annotated[float, Field(gt=0, le=20)] = 2.0
+    secret: Path | None = None
+    """What the flipped labels are drawn from; by default a file in the run folder."""
+
+
 class EnergySettings(Section):
     """The defaults are Horowitz's for 32 bits at 45 nm (ISSCC 2014)."""
 
@@ -137,6 +144,7 @@ class Experiment(Room):
     training: TrainingSettings = TrainingSettings()
     link: LinkSettings = LinkSettings()
     energy: EnergySettings = EnergySettings()
+    privacy: PrivacySettings = PrivacySettings()
     windows: WindowSettings = WindowSettings()
     clocks: dict[str, Clock] = Field(default={})
 
@@ -149,6 +157,26 @@ class Experiment(Room):
         """Of the prediction interval, where there is one."""
         return self.training.coverage if self.windows.forecast and not self.model.network else None
 
+    @property
+    def private(self) -> bool:
+        """Whether the devices must learn nothing of the labels, or no more than epsilon allows."""
+        return self.training.scheme == "flipped" or (
+            self.training.scheme == "upload" and not self.model.network
+        )
+
+    @property
+    def device_steps(self) -> int | None:
+        """Under flipped labels the devices stop early, and the head goes on alone with the true ones."""
+        steps = self.training.steps
+        return max(1, round(FLIPPED_SHARE * steps)) if steps and self.training.scheme == "flipped" else steps
+
+    def device_settings(self, name: str) -> "DeviceSettings":
+        training = self.training.model_copy(update={"steps": self.device_steps, "callback": None})
+        forecast, own = bool(self.windows.forecast), bool(name) and name == self.windows.device
+        return DeviceSettings(
+            seed=self.seed, model=self.model, codec=self.codec, training=training, forecast=forecast, own=own
+        )
+
     @model_validator(mode="after")
     def _forecast_fits(self) -> Self:
         if not (own := self.windows.device):
@@ -159,10 +187,10 @@ class Experiment(Room):
             raise ValueError(f"'{own}' is forecast, so it coordinates, and not '{self.coordinator}'")
         if self.data.labels or self.data.task not in (None, "forecast"):
             raise ValueError("a forecast takes its values from the device, with no --labels or --task")
-        if self.model.network not in (None, HETSL) or self.training.scheme in ("average", "upload"):
+        if self.model.network not in (None, HETSL) or self.training.scheme in ("average", "flipped"):
             raise ValueError(
                 f"{self.recipe} with training.scheme = '{self.training.scheme}' cannot forecast; "
-                "lean, hetslagg and hetslfedavg can, with their own scheme"
+                "lean, label-free, hetslagg and hetslfedavg can, with their own scheme"
             )
         return self
 
@@ -184,6 +212,8 @@ class Experiment(Room):
             raise ValueError(
                 "model.code_length changes what model.network's later layers get; set model.head"
             )
+        if self.training.scheme == "flipped" and self.training.balance:
+            raise ValueError("training.balance would ask for rare classes more often, and so give them away")
         if model.fusion_weights and model.fusion != "weighted":
             raise ValueError("model.fusion_weights needs model.fusion = 'weighted'")
         if self.link.position:

@@ -4,7 +4,7 @@ import math
 
 from splitsense.settings.files import update, values_of
 from splitsense.settings.recipes import Values
-from splitsense.settings.schema import Experiment, Task
+from splitsense.settings.schema import FLIPPED_SHARE, Experiment, Task
 
 CODE_LENGTH = 8
 CURVE_POINTS = 20
@@ -19,6 +19,9 @@ def sized(experiment: Experiment, samples: int, task: Task, summarised: bool = F
 
     `summarised` says that every device learns on a fixed summary, which takes fewer and larger steps.
     """
+    if experiment.model.encoder == "components" and experiment.model.code_length is None:
+        experiment = update(experiment, free := _for_components(experiment, samples))
+        return free | sized(experiment, samples, task)
     if summarised and experiment.training.schedule == "one-cycle":
         experiment = update(experiment, lean := _for_summaries(experiment, samples, task))
         return lean | sized(experiment, samples, task)
@@ -28,6 +31,7 @@ def sized(experiment: Experiment, samples: int, task: Task, summarised: bool = F
     elif training.schedule == "one-cycle":
         # More data needs more steps but fewer passes: 1,200 steps for 500 samples, and never under two.
         steps = int(round(max(300, 1200 * (samples / 500) ** 0.21, 2 * samples / 128), -2))
+        steps = round(steps / FLIPPED_SHARE) if training.scheme == "flipped" else steps
     else:
         steps = max(2000, math.ceil(20 * samples / (training.batch_size or 32)))
     batch_size = training.batch_size or (32 if steps < 1500 else 64 if steps < 3500 else 128)
@@ -73,10 +77,25 @@ def _for_summaries(experiment: Experiment, samples: int, task: Task) -> Values:
         usual |= {"training.learning_rate": 0.03, "training.silence_share": 0.4}
     else:
         steps = 600 * (samples / 100) ** 0.3
-        if samples < FEW_SAMPLES:
+        if samples < FEW_SAMPLES and not experiment.private:
             usual |= {"training.batch_size": 48, "training.loss": "squared", "training.silence_share": 0.2}
     usual["training.steps"] = int(round(max(300, steps, 2 * samples / 128), -2))
     if experiment.start_from:
         del usual["training.learning_rate"]
+    # Such small networks lose more by sharing their work out than they gain.
+    return _where_open(experiment, usual | {"threads": 1})
+
+
+def _for_components(experiment: Experiment, samples: int) -> Values:
+    usual: Values = {"training.batch_size": 128, "training.learning_rate": 0.01}
+    usual["training.steps"] = int(round(max(600, 600 * (samples / 500) ** 0.5), -2))
+    if not experiment.windowed:
+        return _where_open(experiment, usual | {"model.code_length": 32, "model.head": "noisy"})
+    # A window's summary has few values, and their precision counts: the same bits in half as many.
+    finer: Values = {"codec.uplink": "int8"} if experiment.codec.uplink == "int4" else {}
+    return finer | _where_open(experiment, usual | {"model.code_length": 16, "model.head": "smooth"})
+
+
+def _where_open(experiment: Experiment, usual: Values) -> Values:
     given = values_of(experiment)
     return {key: value for key, value in usual.items() if given[key] is None}

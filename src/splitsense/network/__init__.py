@@ -1,0 +1,1 @@
+"""The parties on separate machines: keys, and gRPC streams with mutual TLS."""
