@@ -39,13 +39,13 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {some(known.values(), 12)}."
 
 
-def extra(module: str, name: str, needed_for: object) -> Any:
-    """A module that only the optional extra `name` installs."""
+def extra(module: str, name: str, needed_for: object, package: str | None = None) -> Any:
+    """A module that only the optional extra `name` installs. `package` is pip's name for it."""
     try:
         return import_module(module)
     except ImportError as error:
         raise InputError(
-            f"{needed_for} needs splitsense's extra '{name}'. Run: pip install 'splitsense[{name}]'"
+            f"{needed_for} needs splitsense's extra '{name}'. Install it, or: pip install {package or module}"
         ) from error
 
 

@@ -17,6 +17,7 @@ from splitsense.progress import Progress
 from splitsense.report import wording
 
 if TYPE_CHECKING:
+    from splitsense.experiments.auditing import Audit
     from splitsense.experiments.checking import Findings
     from splitsense.experiments.comparing import Comparison
     from splitsense.experiments.trained import Run
@@ -168,3 +169,17 @@ def show_comparison(comparison: "Comparison") -> None:
     for line in wording.baselines(comparison.trials):
         say(line)
     say(f"Report: {_near(comparison.folder / 'report.html')}")
+
+
+def show_audit(audit: "Audit") -> None:
+    from splitsense.report.audit import headline, remarks, summary_table
+
+    figures = audit.figures
+    say(headline(figures), "bold")
+    if figures["devices"]:
+        _table(*summary_table(figures))
+    for line in (*remarks(figures, "labels"), *remarks(figures, "inputs")):
+        say(line)
+    for note in figures["notes"]:
+        say(note, "yellow")
+    say(f"Report: {_near(audit.folder / 'report.html')}")
