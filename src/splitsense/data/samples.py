@@ -128,7 +128,7 @@ def usual_form(sources: Sequence[Source], max_pixels: int, picture_size: tuple[i
             native = (*native[:2], 3)
         shape = (*native, 1)[:3]
     else:
-        shape = _channels_last(np.broadcast_to(np.zeros((), dtype), native)).shape
+        shape = channels_last(np.broadcast_to(np.zeros((), dtype), native)).shape
     if picture_size:
         shape = (*picture_size, shape[2] if len(shape) == 3 else 1)
     elif len(shape) == 3 and shape[0] * shape[1] > max_pixels:
@@ -147,7 +147,7 @@ def load(source: Source, form: Form) -> Array:
     elif (array.dtype.kind == "c") != form.native_type.startswith("complex"):
         raise Unusable(f"wrong type: {array.dtype}, where this device's samples are {form.native_type}")
     else:
-        array = _channels_last(array)
+        array = channels_last(array)
     if form.dtype == "float32":
         with np.errstate(over="ignore"):
             array = array.astype(np.float32, copy=False)
@@ -175,7 +175,7 @@ def _as_picture(array: Array, form: Form) -> Array:
     return array if array.ndim == 3 else np.repeat(array[..., None], form.shape[2], axis=2)
 
 
-def _channels_last(array: Array) -> Array:
+def channels_last(array: Array) -> Array:
     """Guess an array's channel axis from its shape. Complex numbers take two channels."""
     if array.ndim <= 1:
         array = array.reshape(-1, 1) if array.dtype.kind == "c" else array.reshape(-1)

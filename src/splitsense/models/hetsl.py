@@ -29,7 +29,7 @@ def interpolate(frames: Tensor, ages_s: Tensor, wanted_s: Tensor, blend: bool = 
     earlier = (later - 1).clamp_min(0)
     first, second = ages_s.gather(1, earlier), ages_s.gather(1, later)
     share = ((first - wanted_s) / (first - second).clamp_min(1e-9)).clamp(0, 1)[..., None]
-    rows = torch.arange(len(frames), device=frames.device)[:, None]
+    rows = torch.arange(frames.shape[0], device=frames.device)[:, None]
     return frames[rows, earlier].lerp(frames[rows, later], share if blend else share.round())
 
 

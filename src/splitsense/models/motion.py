@@ -57,7 +57,7 @@ class Motion(Summary):
         differences, ages_s = batch[:, :-1] - self.background, batch[:, -1, :, 0, 0]
         each = (
             self._of_light(differences.nan_to_num_())
-            if self.zero.isnan()
+            if math.isnan(self.zero)
             else self._of_depth(differences[:, 0])
         )
         # A straight line through the frames, and a parabola where there are enough.

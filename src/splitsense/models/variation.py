@@ -31,14 +31,14 @@ class Jitter(nn.Module):
     def forward(self, batch: Tensor) -> Tensor:
         samples = batch.movedim(1, -1)
         length = samples.shape[-2]
-        places = torch.arange(length, device=batch.device).expand(len(batch), -1)
+        places = torch.arange(length, device=batch.device).expand(batch.shape[0], -1)
         if self.training and self.strength:
             most = min(round(self.strength * MOST_SHIFT * length), length - 1)
             starts = torch.randint(2 * most + 1, (len(batch), 1), device=batch.device)
             samples = self._noisy(_windows(samples, starts, most))
             places = places + (starts - most)
         ruler = RULER * ((2 * places + 1) / length - 1)
-        ruler = ruler.view(len(batch), *[1] * (samples.ndim - 3), length, 1).expand(*samples.shape[:-1], 1)
+        ruler = ruler.view(-1, *[1] * (samples.ndim - 3), length, 1).expand(*samples.shape[:-1], 1)
         return torch.cat([samples, ruler], dim=-1).movedim(-1, 1)
 
     def _noisy(self, samples: Tensor) -> Tensor:
