@@ -23,7 +23,8 @@ def free_address():
 
 
 def _call(log, function, arguments, options):
-    logging.basicConfig(filename=log, level=logging.INFO, format="%(message)s")
+    logging.basicConfig(filename=log, format="%(message)s")
+    logging.getLogger("splitsense").setLevel(logging.INFO)
     try:
         function(*arguments, **options)
     except splitsense.InputError as error:

@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,6 +26,7 @@ from test_network import until
 
 import splitsense
 from splitsense import Series
+from splitsense.experiments.joining import DeviceFolder
 from splitsense.network import client
 
 
@@ -95,10 +97,30 @@ def test_pushed_samples_get_the_offline_prediction_and_the_silent_are_named(clas
             run.predict({"a": views["a"]})["p_c0"][0], abs=1e-5
         )
         sensors["b"].push("late", views["b"][0])
+        sensors["b"].push("parting", views["b"][0])
         sensors["b"].close()
         until(lambda: hub.connected == {"a"})
-        sensors["a"].push("unplugged", views["a"][1])
-        assert next(found)["id"] == "unplugged"
+        assert next(found)["id"] == "parting"
+        for row in (1, 2):
+            sensors["a"].push("again", views["a"][row])
+            assert next(found)["prediction"] == f"c{row}"
+
+
+def test_a_device_that_missed_the_end_of_training_hears_it_from_the_live_coordinator(classifier):
+    state = shutil.copytree(classifier.root / "a", "state")
+    DeviceFolder(Path(state)).record(finished=False)
+    with splitsense.LiveCoordinator(
+        classifier.keys / "coordinator", classifier.address, classifier.root / "run"
+    ):
+        splitsense.device(classifier.data / "a", classifier.keys / "a", classifier.address, state)
+    assert splitsense.LiveDevice.is_trained(state)
+
+
+def test_each_party_exports_its_own_model(classifier):
+    for folder, name in (("a", "a.onnx"), ("run", "coordinator.onnx")):
+        assert [path.name for path in splitsense.export(classifier.root / folder, folder).glob("*.onnx")] == [
+            name
+        ]
 
 
 def test_the_commands_print_a_line_for_each_file_that_appears(classifier, tmp_path):

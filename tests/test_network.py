@@ -61,7 +61,11 @@ def test_killing_any_party_leaves_the_result_of_one_process(site):
     for victim, step in (("a", 30), ("coordinator", 90), ("b", 150)):
         until(lambda step=step: max(checkpoints(site), default=0) >= step)
         site.kill(victim)
+        # A folder that grows meanwhile does not change the run.
+        (new := site.data / "a/c0/new.png").write_bytes((site.data / "a/c0/s000.png").read_bytes())
         site.start(victim, **({"steps": 300} if victim == "coordinator" else {}))
+    assert site.finish() == 0, site.log()
+    new.unlink()
     networked, alone = assert_as_in_one_process(site, steps=300)
     assert networked["airtime_seconds"] == alone["airtime_seconds"] and not networked["notes"]
     assert site.log().count("Going back to the last checkpoint") == 2
@@ -161,3 +165,11 @@ def test_the_documented_example_runs(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "radar has joined" in done.stderr and "Step 40 of 40: loss" in done.stderr
     assert json.loads(Path("run/metrics.json").read_text())["accuracy"] > 0.9
+
+
+def test_what_is_wrong_with_a_devices_files_is_not_told_to_the_coordinator(site):
+    for path in site.data.glob("b/*/*.png"):
+        path.write_bytes(b"private")
+    site.start_all(steps=2)
+    assert (site.finish(), site.finish("b")) == (2, 2)
+    assert str(site.data) in site.log("b") and "'b' refuses" in site.log() and ".png" not in site.log()

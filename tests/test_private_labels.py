@@ -30,7 +30,7 @@ def test_under_label_free_devices_receive_the_same_bytes_for_any_labels():
     rng = np.random.default_rng(0)
     others = {"skewed": (rng.random(150) < 0.15).astype(int), "numbers": rng.normal(size=150)}
     true, figures = received(records(views, labels), recipe="label-free", steps=150, out="true")
-    assert figures["accuracy"] == 1 and figures["devices.a.uplink_bits_per_sample"] == 128
+    assert figures["accuracy"] == 1 and figures["devices.a.uplink_bits_per_sample"] == 126
     for name, other in others.items():
         assert received(records(views, other), recipe="label-free", steps=150, out=name)[0] == true
     leaky = [
@@ -71,7 +71,7 @@ def test_under_label_dp_devices_see_only_the_flipped_labels_and_the_seed_does_no
     ids = list(map(str, range(600)))
     noisy = flipped(ids, labels, 3, 1, b"k" * 32)
     replaced = flipped(ids, (labels + 1) % 3, 3, 1, b"k" * 32) == noisy
-    assert 0.5 < replaced.mean() < 0.75
+    assert 0.2 < replaced.mean() < 0.4
     assert (
         received(records(views, np.where(replaced, (labels + 1) % 3, labels)), out="other", **options)[0]
         == seen

@@ -164,7 +164,7 @@ def guarded(tmp_path_factory):
     devices["a"]._parts = Parts(allowed=())
 
     def set_up(recipe="lean", limits=(10**6, 10**6, False), asked=None, **settings):
-        guard = Guard(devices["a"], 16 * 16, Limits(*limits), Counter() if asked is None else asked)
+        guard = Guard(devices["a"], 16 * 16, Limits(*limits), Counter() if asked is None else asked, {})
         values = {"training.steps": 10, "training.learning_rate": 0.1, "training.momentum": 0}
         values |= {"model.code_length": 8} if recipe == "lean" else {}
         told = make_job([], {"recipe": recipe, "settings": values | settings}).experiment.device_settings("a")

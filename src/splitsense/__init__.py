@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from splitsense.data.records import Record, Series
     from splitsense.errors import InputError
+    from splitsense.experiments.auditing import audit
     from splitsense.experiments.checking import check
     from splitsense.experiments.comparing import compare
     from splitsense.experiments.converting import convert, spectrogram
     from splitsense.experiments.coordinating import coordinator, keys
+    from splitsense.experiments.exporting import export
     from splitsense.experiments.joining import device
     from splitsense.experiments.live import LiveCoordinator, LiveDevice
     from splitsense.experiments.reproducing import reproduce
@@ -28,11 +30,13 @@ __all__ = [
     "Series",
     "StepPlan",
     "StepState",
+    "audit",
     "check",
     "compare",
     "convert",
     "coordinator",
     "device",
+    "export",
     "fit",
     "keys",
     "load",
@@ -47,6 +51,8 @@ __all__ = [
 _HOMES = {
     "data.records": ("Record", "Series"),
     "errors": ("InputError",),
+    "experiments.auditing": ("audit",),
+    "experiments.exporting": ("export",),
     "experiments.checking": ("check",),
     "experiments.comparing": ("compare",),
     "experiments.converting": ("convert", "spectrogram"),

@@ -12,6 +12,10 @@ class InputError(ValueError):
     """A file or setting cannot be used. The message names it and the cause."""
 
 
+class Refusal(InputError):
+    """What a device will not do. The coordinator is told this, but no error that could quote a file."""
+
+
 class Malformed(Exception):
     """A message cannot be used."""
 
@@ -21,13 +25,14 @@ class Malformed(Exception):
 
 
 @contextmanager
-def vetting(party: str) -> Iterator[None]:
+def vetting(party: str, *also: type[Exception]) -> Iterator[None]:
     """For reading what this party sent."""
+    faults: tuple[type[Exception], ...] = (ValueError, IndexError, OverflowError, *also)
     try:
         yield
     except InputError:
         raise
-    except (ValueError, IndexError, OverflowError) as error:
+    except faults as error:
         raise Malformed(party, str(error)[:200]) from error
 
 

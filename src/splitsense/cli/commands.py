@@ -1,13 +1,14 @@
 """The commands. Each passes its options to the Python API and shows the result."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import splitsense
-from splitsense.cli import network, sensors
+from splitsense.cli import audit, export, network, sensors
 from splitsense.cli.options import (
     Coordinator,
     Devices,
@@ -166,9 +167,10 @@ def report(folder: RunFolder) -> None:
     typer.echo(splitsense.load(folder).report())
 
 
-for module, names in ((sensors, "simulate spectrogram reproduce"), (network, "keys coordinator device")):
-    for name in names.split():
-        app.command()(getattr(module, name))
+_MORE: list[Callable[..., None]] = [sensors.simulate, sensors.spectrogram, sensors.reproduce]
+_MORE += [network.keys, network.coordinator, network.device, audit.audit, export.export]
+for command in _MORE:
+    app.command()(command)
 
 
 def main() -> None:

@@ -38,7 +38,7 @@ class OwnFolder:
 
     def open(self, sources: Mapping[str, Source], experiment: Experiment, progress: Progress) -> Store:
         paths = {sample: str(source).removeprefix(f"{self.name}/") for sample, source in sources.items()}
-        if not paths or not self._listed.issuperset(paths.values()):
-            raise InputError(f"'{self.name}' was asked for files that it did not list.")
+        if not paths or len(set(paths.values())) < len(paths) or not self._listed.issuperset(paths.values()):
+            raise InputError(f"'{self.name}' was asked for files twice, or for some that it did not list.")
         files = {sample: self.root + path for sample, path in paths.items()}
         return open_store(self.name, files, experiment, None, experiment.data.cache_mb << 20, progress)

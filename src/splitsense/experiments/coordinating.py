@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Unpack
 
 from splitsense.data.holders import Holder, OwnFolder
 from splitsense.data.labels import natural_order
-from splitsense.errors import InputError, Malformed, extra, suggest
+from splitsense.errors import InputError, Malformed, suggest
 from splitsense.experiments.folder import NETWORK, RunFolder
 from splitsense.experiments.job import Job, make_job, read_dataset, warn_of
 from splitsense.experiments.trained import Run
+from splitsense.network import require_libraries
 from splitsense.progress import Progress, silent
 from splitsense.settings.files import read_values, update
 from splitsense.settings.options import Options, PathName, option_values
@@ -36,7 +37,7 @@ def keys(
     folder: PathName, devices: Names = None, host: Names = None, *, add: Names = None, revoke: Names = None
 ) -> Path:
     """Write `folder/coordinator` and a folder for each device; or add or revoke devices later."""
-    extra("cryptography", "network", "Making keys")
+    require_libraries("Making keys")
     from splitsense.network import keys as authority
 
     path = Path(folder).expanduser()
@@ -77,7 +78,7 @@ def coordinator(
 
     `data` is the folder of a sensor of the coordinator's own. A lost device is waited for `wait_s`.
     """
-    extra("grpc", "network", "The coordinator")
+    require_libraries("The coordinator")
     from splitsense.network.hub import Hub
     from splitsense.network.keys import Keys
     from splitsense.network.server import Server
@@ -103,7 +104,7 @@ def coordinator(
         raise InputError(f"--wait {wait_s:g}: give seconds, from 0 on.")
     folder.require_free(overwrite=(folder.path / NETWORK).exists())
     with closing(Server(own, listen, run_id(folder), wanted.__contains__, None)) as server:
-        hub = Hub(server, wanted, wait_s, folder.path / NETWORK)
+        hub = Hub(server, wanted, wait_s, folder.path / NETWORK, lambda: folder.interrupted)
         if not folder.finished:
             write_bytes(folder.path / NETWORK / "devices", "\n".join(wanted).encode())
             log.info("Listening on %s.", listen)

@@ -16,13 +16,14 @@ from torch import Tensor, nn
 from splitsense.data.samples import Form
 from splitsense.errors import InputError, extra
 from splitsense.experiments.folder import RunFolder, file_name
+from splitsense.experiments.joining import DeviceFolder
 from splitsense.experiments.portable import PortableCodec, PortableCoordinator, PortableDevice
 from splitsense.experiments.trained import Run, load
 from splitsense.learning.checkpoints import State, read_state
 from splitsense.learning.coordinator import stored_model
-from splitsense.learning.device import stored_form
+from splitsense.learning.device import kind_of, stored_form
 from splitsense.models import Shape
-from splitsense.models.assembly import Kind, build_decider, build_encoder
+from splitsense.models.assembly import build_decider, build_encoder
 from splitsense.models.motion import Motion
 from splitsense.progress import Progress, silent
 from splitsense.protocol.codecs import make_codecs
@@ -30,10 +31,9 @@ from splitsense.settings.options import PathName
 from splitsense.settings.parts import Parts
 from splitsense.settings.schema import DeviceSettings, Experiment, TrainingSettings
 from splitsense.settings.windows import OTHER_HORIZONS
-from splitsense.storage import read_json, write_bytes, write_json
+from splitsense.storage import write_bytes, write_json
 
 FORMAT = 1
-DEVICE_FORMAT = 1
 OPSET = 18
 
 
@@ -88,14 +88,12 @@ def export(run: PathName, out: PathName | None = None, *, progress: Progress = s
 
 
 def _lone_device(folder: Path) -> _Party:
-    facts = read_json(path := folder / "device.json")
-    if facts.get("format") != DEVICE_FORMAT:
-        raise InputError(f"{path} has a format that this splitsense does not know. Upgrade to open it.")
+    facts, path = DeviceFolder(folder).facts(), folder / "device.json"
     try:
         name, settings = str(facts["name"]), DeviceSettings.model_validate(facts["settings"])
     except (KeyError, ValidationError) as error:
         raise InputError(f"{path} does not hold a device's name and settings.") from error
-    if not (weights := folder / "weights.safetensors").exists():
+    if not (weights := DeviceFolder(folder).weights).exists():
         raise InputError(f"The device in {folder} has not finished training.")
     _require_split(settings.training)
     return _device(name, settings, read_state(weights), Parts())
@@ -105,26 +103,17 @@ def _parties(run: Run) -> list[_Party]:
     """After a networked run, the devices' weights are elsewhere."""
     folder, experiment = RunFolder(run.folder), run.experiment
     _require_split(experiment.training)
-    trained, own = read_state(folder.party()[0]), experiment.windows.device
+    trained = read_state(folder.party()[0])
     paths = {name: folder.party(name)[0] for name in stored_model(trained)[1]}
     states = {name: read_state(path) for name, path in paths.items() if path.exists()}
-    told = DeviceSettings(
-        seed=experiment.seed,
-        model=experiment.model,
-        codec=experiment.codec,
-        training=experiment.training,
-        forecast=bool(own),
-    )
     devices = [
-        _device(name, told.model_copy(update={"own": name == own}), state, run.parts)
-        for name, state in states.items()
+        _device(name, experiment.device_settings(name), state, run.parts) for name, state in states.items()
     ]
-    form = next(map(stored_form, states.values()), None)
-    return [*devices, _coordinator(experiment, trained, form, run.parts)]
+    return [*devices, _coordinator(experiment, trained, run.parts)]
 
 
 def _require_split(training: TrainingSettings) -> None:
-    if training.scheme not in ("split", "upload"):
+    if training.scheme in ("average", "turns"):
         raise InputError(
             f"Setting training.scheme = '{training.scheme}': models that average their weights, as h-feel "
             "and hetslfedavg do, cannot be exported."
@@ -137,32 +126,20 @@ def _device(name: str, settings: DeviceSettings, trained: State, parts: Parts) -
         raise InputError(
             f"Setting codec.uplink = '{settings.codec.uplink}': only the built-in codecs can be exported."
         )
-    kind: Kind = "ordered" if trained.facts["ordered"] else "values"
     cut = None
     if timing := form.timing:
-        kind = "recording" if timing.look_back_s is None else "window"
         cut = {"points": form.shape[0], "columns": timing.columns or None}
         cut |= {key: getattr(timing, key) for key in ("look_back_s", "step_s", "gap_s")}
-    encoder = build_encoder(settings, parts, _channels_first(form), kind)
+    encoder = build_encoder(settings, parts, _channels_first(form), kind_of(form, trained.facts["ordered"]))
     module = PortableDevice(form, trained.under("scaling."), _with_weights(encoder, trained), codec)
     facts = {"codec": "float32" if settings.own else settings.codec.uplink, "timing": cut}
     return _Party(name, module, module.examples(), ["code"], facts)
 
 
-def _coordinator(experiment: Experiment, trained: State, form: Form | None, parts: Parts) -> _Party:
+def _coordinator(experiment: Experiment, trained: State, parts: Parts) -> _Party:
     objective, shapes = stored_model(trained)
-    input_shape = next(iter(shapes.values()))
-    if form:
-        input_shape = _channels_first(form)
-    elif experiment.model.split and not experiment.model.head:
-        if not experiment.data.picture_size:
-            raise InputError(
-                "Without a device's weights, a model.network can be exported only with data.picture_size."
-            )
-        # The number of colours sizes only the first layer, which is the devices'.
-        input_shape = (1, *experiment.data.picture_size)
     outputs = 1 + len(OTHER_HORIZONS) if experiment.coverage else len(objective.prior)
-    decider = build_decider(experiment, parts, input_shape, shapes, outputs)
+    decider = build_decider(experiment, parts, tuple(trained.facts["input_shape"]), shapes, outputs)
     _with_weights(decider, trained)
     module = PortableCoordinator(decider, objective)
     inputs = {f"code_{name}": torch.zeros(2, *shape) for name, shape in shapes.items()}

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from splitsense.data.holders import OwnFolder
-from splitsense.errors import InputError, Malformed, extra
+from splitsense.errors import InputError, Malformed, Refusal
 from splitsense.experiments.folder import holds_files, locked
+from splitsense.network import require_libraries
 from splitsense.progress import Progress, silent
 from splitsense.settings.options import PathName
 from splitsense.settings.parts import Parts
@@ -67,7 +68,7 @@ def device(
 
     `allow` names, as `module:name`, the encoders and codecs of your own that the coordinator may ask for.
     """
-    extra("grpc", "network", "A device")
+    require_libraries("A device")
     from splitsense.network.client import Dialler
     from splitsense.network.keys import Keys
 
@@ -120,7 +121,7 @@ class _Member:
             return self._surveyed.answer(order.frames[0])
         if order.kind == order.DISMISS:
             if not self._state.weights.exists():
-                raise InputError("The run ended while this device was away, so it has no final weights.")
+                raise Refusal("The run ended while this device was away, so it has no final weights.")
             self._state.record(finished=True)
             shutil.rmtree(self._state.path / "checkpoints", ignore_errors=True)
             return b""
@@ -157,10 +158,12 @@ class _Member:
         store = self._surveyed.store
         assert store
         torch.set_num_threads(threads)
-        torch.backends.cudnn.deterministic = True
+        torch.backends.cudnn.deterministic, torch.backends.cudnn.allow_tf32 = True, False
         shelf = Shelf(self._state.weights, self._state.path / "checkpoints")
         inner = Device(store, self._parts, choose_accelerator("auto"), shelf, None)
-        self._guard = Guard(inner, math.prod(store.form.shape), self._limits, self._asked)
+        self._guard = Guard(
+            inner, math.prod(store.form.shape), self._limits, self._asked, self._surveyed.files
+        )
         return self._guard
 
     def _keep_count(self) -> None:

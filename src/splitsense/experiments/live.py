@@ -11,9 +11,10 @@ from queue import Empty, Full, Queue
 from typing import TYPE_CHECKING, Any, Self
 
 from splitsense.data.records import Source
-from splitsense.errors import InputError, Malformed, extra
+from splitsense.errors import InputError, Malformed
 from splitsense.experiments.folder import NETWORK, RunFolder
 from splitsense.experiments.joining import DeviceFolder
+from splitsense.network import require_libraries
 from splitsense.settings.files import build
 from splitsense.settings.options import PathName
 from splitsense.settings.parts import Parts
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("splitsense")
 DEADLINE_S = 0.5
+FLUSH_S = 2.0
+"""How long a closing device tries to send what it still has."""
 MOST_WAITING = 10_000
 MOST_ID_LENGTH = 1000
 Key = tuple[str, int | None]
@@ -81,7 +84,7 @@ class LiveDevice(_Party):
         folder: PathName | None = None,
         allow: Sequence[str] = (),
     ) -> None:
-        extra("grpc", "network", "A device")
+        require_libraries("A device")
         from splitsense.experiments.sensing import Sensor
         from splitsense.network.client import Dialler
         from splitsense.network.keys import Keys
@@ -118,7 +121,12 @@ class LiveDevice(_Party):
 
     def close(self) -> None:
         super().close()
+        until = time.monotonic() + FLUSH_S
+        while self._unsent and self._thread.is_alive() and time.monotonic() < until:
+            time.sleep(0.01)
         self._dialler.stop()
+        self._thread.join(FLUSH_S)
+        self._dialler.abort()
         self._thread.join()
 
     def _dial(self) -> None:
@@ -169,7 +177,7 @@ class LiveCoordinator(_Party):
         data: PathName | None = None,
         deadline_s: float = DEADLINE_S,
     ) -> None:
-        extra("grpc", "network", "The coordinator")
+        require_libraries("The coordinator")
         from splitsense.experiments.coordinating import run_id
         from splitsense.experiments.deciding import Decisions
         from splitsense.experiments.sensing import Sensor
@@ -187,7 +195,7 @@ class LiveCoordinator(_Party):
         self._deadline_s, self._decisions = deadline_s, Decisions(folder)
         self._arrivals: Queue[tuple[str, Key, Any, float] | None] = Queue(MOST_WAITING)
         self._open: dict[Key, tuple[float, dict[str, Any]]] = {}
-        self._settled: OrderedDict[Key, None] = OrderedDict()
+        self._settled: OrderedDict[Key, set[str]] = OrderedDict()
         experiment = folder.experiment()
         if name := experiment.coordinator:
             self._watch(data)
@@ -244,13 +252,16 @@ class LiveCoordinator(_Party):
                 if self._open[k][0] + self._deadline_s < came
             ]:
                 yield self._settle(late)
+            if device in self._settled.get(key, ()):
+                # The same id again is a new sample, whereas a code from one that was silent is just late.
+                del self._settled[key]
             if key not in self._settled:
                 (codes := self._open.setdefault(key, (came, {}))[1])[device] = code
                 if codes.keys() >= self.connected:
                     yield self._settle(key)
 
     def _settle(self, key: Key) -> dict[str, Any]:
-        self._settled[key] = None
+        self._settled[key] = set(self._open[key][1])
         if len(self._settled) > MOST_WAITING:
             self._settled.popitem(last=False)
         return self._decisions.decide(*key, self._open.pop(key)[1])

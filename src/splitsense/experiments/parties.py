@@ -7,7 +7,7 @@ from functools import partial
 import torch
 
 from splitsense.data.store import Store
-from splitsense.errors import InputError
+from splitsense.errors import InputError, Malformed
 from splitsense.experiments.folder import RunFolder
 from splitsense.experiments.job import Job
 from splitsense.experiments.placing import isac_link, mmwave_link
@@ -82,5 +82,10 @@ def assemble(
     }
     link = job.link or job.parts.find("link.kind", experiment.link.kind, links)(remote, experiment.link)
     switchboard = Switchboard(link, list(stores), own, experiment.seed)
-    session = Session(experiment, roster, objective, switchboard, job.parts, accelerator, known)
+    try:
+        session = Session(experiment, roster, objective, switchboard, job.parts, accelerator, known)
+    except Malformed as fault:
+        if job.link:
+            raise
+        raise InputError(f"The encoder of '{fault.party}' cannot be used: {fault.cause}.") from fault
     return Coordinator(session, Shelf(*folder.party()), state), devices

@@ -44,6 +44,7 @@ class Surveyed:
         self._read: survey.Read | None = None
         self.store: Store | None = None
         self.reading: Values = {}
+        self.files: Mapping[str, str] = {}
 
     def answer(self, payload: bytes) -> bytes:
         with vetting("the coordinator"):
@@ -56,7 +57,7 @@ class Surveyed:
         if message != self._read or not self.store:
             experiment = build(reading_values(message.settings, self._folder.name))
             self.store, self._read = self._folder.open(message.files, experiment, self._progress), message
-        self.reading = reading_values(message.settings, self._folder.name)
+        self.reading, self.files = reading_values(message.settings, self._folder.name), message.files
         return survey.encode(self._inventory(self.store))
 
     def _inventory(self, store: Store) -> survey.Inventory:
@@ -101,7 +102,9 @@ class RemoteFolder:
 
     def _ask(self, message: survey.Message, expected: type[Reply]) -> Reply:
         order = Down(kind=Down.SURVEY, frames=[survey.encode(message)])
-        payload = self._hub.converse({self.name: order}, remember=True)[self.name]
+        payload = self._hub.converse(
+            {self.name: order}, remember=True, pinned=isinstance(message, survey.List)
+        )[self.name]
         with vetting(self.name):
             if not isinstance(reply := survey.decode(payload), expected):
                 raise ValueError(f"it is no {expected.__name__}")

@@ -64,7 +64,7 @@ def train(job: Job, dataset: Dataset, folder: RunFolder, progress: Progress, rep
             elif difference := folder.difference(experiment, fingerprint):
                 raise InputError(
                     f"{folder.path} holds an interrupted run with {difference}. Repeat its command to resume "
-                    "it, choose another --out, or pass --overwrite."
+                    f"it, or choose another --out{'' if job.link else ', or pass --overwrite'}."
                 )
             else:
                 log.info("Resuming the run in %s.", folder.path)

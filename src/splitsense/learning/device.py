@@ -35,6 +35,12 @@ def stored_form(trained: State) -> Form:
     return msgspec.convert(trained.facts["form"], Form)
 
 
+def kind_of(form: Form, ordered: bool) -> Kind:
+    if form.timing:
+        return "recording" if form.timing.look_back_s is None else "window"
+    return "ordered" if ordered else "values"
+
+
 class Device:
     def __init__(
         self, store: Store, parts: Parts, accelerator: torch.device, shelf: Shelf, trained: State | None
@@ -100,7 +106,7 @@ class Device:
         if settings.training.scheme == "average":
             network = build_network(settings.model, self._parts, shape, setup.outputs)
         else:
-            network = build_encoder(settings, self._parts, shape, self._kind())
+            network = build_encoder(settings, self._parts, shape, kind_of(self._store.form, self._ordered))
         code_shape = output_shape(f"encoder of '{self.name}'", network, torch.zeros(2, *shape))
         size = measure(network, torch.zeros(1, *shape)) if setup.training else Size()
         if self._trained:
@@ -120,11 +126,6 @@ class Device:
             self._memo = Memo(lambda rows: network.summary(self._scaled(rows)), self._positions >= 0, shape)
             shape = output_shape("summary", network.summary, torch.zeros(2, *shape, device=self._accelerator))
         return m.Ready(pack((self._positions >= 0).astype(np.uint8), 1), shape, code_shape, *size)
-
-    def _kind(self) -> Kind:
-        if timing := self._store.form.timing:
-            return "recording" if timing.look_back_s is None else "window"
-        return "ordered" if self._ordered else "values"
 
     def _find_scaling(self) -> inputs.Array | None:
         """Returns the samples that it was found from, unless it is a trained model's."""

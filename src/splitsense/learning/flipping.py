@@ -29,9 +29,13 @@ def flip_chance(epsilon: float, classes: int) -> float:
 
 
 def flipped(ids: Sequence[str], labels: Values, classes: int, epsilon: float, secret: bytes) -> Values:
-    """A sample's draw depends on the secret and its id alone, so that training again reveals nothing new."""
+    """Training again reveals nothing new, since a draw depends on nothing else.
+
+    Another label or epsilon gets a fresh draw: with the same one, two runs would show which were unflipped.
+    """
+    cases = (f"{epsilon:g} {classes} {label:g} {sample}" for sample, label in zip(ids, labels, strict=True))
     draws = np.array(
-        [int.from_bytes(hmac.digest(secret, sample.encode(), "sha256")[:8]) / 2**64 for sample in ids]
+        [int.from_bytes(hmac.digest(secret, case.encode(), "sha256")[:8]) / 2**64 for case in cases]
     )
     chosen = np.floor(draws / flip_chance(epsilon, classes))
     return np.where(chosen < classes, chosen, labels)

@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from splitsense.errors import InputError, vetting
+from splitsense.errors import Refusal, vetting
 from splitsense.learning.device import Device
 from splitsense.protocol import messages as m
 from splitsense.settings.schema import MAX_BATCH, DeviceSettings
@@ -27,15 +28,21 @@ class Limits:
 
 
 class Guard:
-    def __init__(self, device: Device, values: int, limits: Limits, asked: Counter[str]) -> None:
-        """`values` is the size of a sample. `tally` brings `asked`, the requests for each id, up to date."""
+    def __init__(
+        self, device: Device, values: int, limits: Limits, asked: Counter[str], files: Mapping[str, str]
+    ) -> None:
+        """`values` is the size of a sample. `tally` brings `asked`, the requests for each sample, up to date.
+
+        The coordinator chooses the ids, so they are counted by their `files`.
+        """
+        self._files = files
         self._device, self._values, self._limits, self._asked = device, values, limits, asked
         self.settings: DeviceSettings | None = None
         self._ids: list[str] = []
         self._counts = self._before = np.zeros(0, np.int64)
 
     def handle(self, payload: bytes) -> bytes | None:
-        with vetting("the coordinator"):
+        with vetting("the coordinator", RuntimeError, TypeError, AssertionError):
             message = m.decode(payload)
             if isinstance(message, m.Setup):
                 return self._set_up(message)
@@ -63,10 +70,10 @@ class Guard:
         if not 0 <= setup.training <= len(ids) or len(set(ids)) < len(ids):
             raise ValueError("its roster is inconsistent")
         if settings.training.scheme == "average":
-            raise InputError("The recipe wants the device to hold the labels and the whole network.")
+            raise Refusal("The recipe wants the device to hold the labels and the whole network.")
         if settings.training.scheme == "turns" and not limits.share_weights:
-            raise InputError("The recipe wants the encoder's weights. To consent, pass --share-weights.")
-        raw = InputError("The recipe wants raw data: its code is no smaller than the sample itself.")
+            raise Refusal("The recipe wants the encoder's weights. To consent, pass --share-weights.")
+        raw = Refusal("The recipe wants raw data: its code is no smaller than the sample itself.")
         if settings.own or (model.split == 0 and not model.code_length):
             raise raw
         ready = self._device.answer(setup)
@@ -76,11 +83,16 @@ class Guard:
         if self._bits > FEW_BITS + SCALE_BITS and values >= self._values:
             raise raw
         if self._bits > limits.max_bits:
-            raise InputError(
+            raise Refusal(
                 f"The recipe wants {self._bits:,} bits a sample, and --max-bits is {limits.max_bits:,}."
             )
-        self.settings, self._ids = settings, ids
-        self._before = np.array([self._asked[sample] for sample in ids], np.int64)
+        parts = (sample.rpartition("@") for sample in ids)
+        self._ids = [
+            self._files.get(name + at + end) or self._files.get(name, name) + at + end
+            for name, at, end in parts
+        ]
+        self.settings = settings
+        self._before = np.array([self._asked[sample] for sample in self._ids], np.int64)
         self._counts = self._before.copy()
         return m.encode(ready)
 
@@ -89,7 +101,7 @@ class Guard:
             raise ValueError(f"it asks for {request.count} samples at once")
         np.add.at(self._counts, rows := m.requested_rows(request, len(self._ids)), 1)
         if self._counts[rows].max() > self._limits.max_requests:
-            raise InputError(
+            raise Refusal(
                 f"A sample was asked for more than {self._limits.max_requests:,} times (--max-requests)."
             )
 

@@ -215,6 +215,9 @@ class UploadOnce(SplitSteps):
         session = self.session
         codes = [torch.from_numpy(np.asarray(stored[rows])).to(session.accelerator) for stored in self._codes]
         heard = Heard(codes, self._present[rows]).only(session.mask(devices))
+        for name, arrived in zip(session.code_shapes, heard.present.any(0).tolist(), strict=True):
+            if name in devices and not arrived and session.holds[name][rows].any():
+                session.switchboard.ledger.devices[name].silent_steps += 1
         return self._learn(step, rows, heard, generator(session.experiment.seed, "coordinator", step))
 
 

@@ -23,7 +23,7 @@ from splitsense.settings.schema import Experiment
 from splitsense.settings.windows import OTHER_HORIZONS
 
 MOST_VALUES_A_MESSAGE = 500_000
-MAX_SHAPE_VALUES = 2**26
+MAX_INPUT_VALUES, MAX_CODE_VALUES = 2**26, 2**20
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ class Heard(NamedTuple):
 def _sound(reply: m.Message | None) -> m.Ready:
     if not isinstance(reply, m.Ready):
         raise ValueError("it did not answer the set-up")
-    for shape in (reply.input_shape, reply.code_shape):
-        if not 0 < len(shape) <= 5 or min(shape) < 1 or math.prod(shape) > MAX_SHAPE_VALUES:
+    for shape, most in ((reply.input_shape, MAX_INPUT_VALUES), (reply.code_shape, MAX_CODE_VALUES)):
+        if not 0 < len(shape) <= 5 or min(shape) < 1 or math.prod(shape) > most:
             raise ValueError(f"it has the shape {shape[:8]}")
     if min(reply.parameters, reply.operations, reply.training_operations) < 0:
         raise ValueError("it has a negative size")

@@ -85,7 +85,7 @@ def _components(shape: Shape, settings: DeviceSettings, kind: Kind) -> timed.Sum
         inner = Motion(shape, pictures=False, grid=kind == "recording")
     elif kind in ("window", "recording"):
         inner = Profile(shape) if settings.forecast else Statistics(shape, timed.LEAST_DETAIL)
-    return timed.Summarised(Components(shape, inner, settings.model.code_length or 32), nn.Tanh())
+    return timed.Summarised(Components(shape, inner, settings.model.code_length or 42), nn.Tanh())
 
 
 def build_decider(

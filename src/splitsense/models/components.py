@@ -6,8 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from splitsense.models import Shape
+from splitsense.models.lean import dense_head
 from splitsense.models.summaries import Summary
 
+NOISE = 0.05
 SPREAD = 0.6
 """Of a component before it is squashed, so that a bell curve fills the codec's levels evenly."""
 
@@ -50,24 +52,14 @@ class Components(Summary):
 
 
 class NoisyHead(nn.Module):
-    """For codes that were not made for the task: noise on them, and a wider network."""
+    """For codes that were not made for the task: a wider network, and a little noise on what arrived."""
 
     def __init__(self, shape: Shape, outputs: int) -> None:
         super().__init__()
-        import os
-
-        self.noise, hidden = float(os.environ.get("HN", 0.15)), int(os.environ.get("HH", 256))
-        self.layers = nn.Sequential(
-            nn.Flatten(),
-            nn.Linear(math.prod(shape), hidden),
-            nn.SiLU(),
-            nn.Linear(hidden, hidden),
-            nn.SiLU(),
-            nn.Linear(hidden, outputs),
-        )
+        self.layers = dense_head(shape, outputs, least_hidden=256)
 
     def forward(self, fused: Tensor) -> Tensor:
-        outputs: Tensor = self.layers(
-            fused + self.noise * torch.randn_like(fused) * (fused != 0) if self.training else fused
-        )
+        if self.training:
+            fused = fused + NOISE * torch.randn_like(fused) * (fused != 0)
+        outputs: Tensor = self.layers(fused)
         return outputs

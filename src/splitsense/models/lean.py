@@ -78,8 +78,8 @@ def bottleneck(shape: Shape, code_length: int) -> nn.Sequential:
     )
 
 
-def dense_head(shape: Shape, outputs: int) -> nn.Sequential:
-    hidden = min(512, max(128, 2 * outputs))
+def dense_head(shape: Shape, outputs: int, least_hidden: int = 128) -> nn.Sequential:
+    hidden = min(512, max(least_hidden, 2 * outputs))
     return nn.Sequential(
         nn.Flatten(),
         nn.Linear(math.prod(shape), hidden),

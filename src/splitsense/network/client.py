@@ -10,13 +10,14 @@ from typing import Any, Protocol
 import grpc
 from google.protobuf.message import DecodeError
 
-from splitsense.errors import InputError, Malformed
+from splitsense.errors import InputError, Malformed, Refusal
 from splitsense.network import terms
 from splitsense.network.keys import Keys
 from splitsense.network.wire_pb2 import Answer, Down, Hello, Up
 
 log = logging.getLogger("splitsense")
 REDIAL_S = (0.1, 2.0)
+_UNTOLD = "It cannot use its samples as asked. Its own terminal says why."
 Send = Callable[[Up], None]
 
 
@@ -36,11 +37,16 @@ class Dialler:
     def __init__(self, keys: Keys, connect: str, party: Party) -> None:
         self._keys, self._address, self._party = keys, terms.address(connect, "--connect"), party
         self._stopped = threading.Event()
+        self._outbox: SimpleQueue[Up | None] = SimpleQueue()
         self._channel: grpc.Channel | None = None
         self._told = ""
 
     def stop(self) -> None:
+        """End the stream after what has been sent."""
         self._stopped.set()
+        self._outbox.put(None)
+
+    def abort(self) -> None:
         if self._channel:
             self._channel.close()
 
@@ -49,9 +55,12 @@ class Dialler:
         keys, pause_s = self._keys, REDIAL_S[0]
         credentials = grpc.ssl_channel_credentials(keys.authority, keys.private, keys.certificate)
         options = [*terms.OPTIONS, ("grpc.use_local_subchannel_pool", 1)]
-        while not self._stopped.is_set():
+        while True:
             began = time.monotonic()
-            outbox: SimpleQueue[Up | None] = SimpleQueue()
+            self._outbox = SimpleQueue()
+            outbox = self._outbox
+            if self._stopped.is_set():
+                return
             with grpc.secure_channel(f"dns:///{self._address}", credentials, options) as self._channel:
                 try:
                     self._talk(self._channel, outbox)
@@ -81,7 +90,7 @@ class Dialler:
                 try:
                     outbox.put(Up(answer=Answer(turn=order.turn, payload=self._party.obey(order))))
                 except InputError as refusal:
-                    outbox.put(Up(refusal=str(refusal)))
+                    outbox.put(Up(refusal=str(refusal) if isinstance(refusal, Refusal) else _UNTOLD))
                     _let_arrive(call)
                     raise
                 if order.kind == Down.DISMISS:

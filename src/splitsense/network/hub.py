@@ -3,7 +3,8 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from queue import Empty
@@ -32,9 +33,12 @@ class Rejoined(Exception):
 
 
 class Hub:
-    def __init__(self, server: Server, names: Sequence[str], wait_s: float, memory: Path) -> None:
+    def __init__(
+        self, server: Server, names: Sequence[str], wait_s: float, memory: Path, begun: Callable[[], bool]
+    ) -> None:
         """`memory` keeps what devices said of themselves, so that a run can resume while one is away."""
         self.server, self.names, self._wait_s, self._memory = server, list(names), wait_s, memory
+        self._begun = begun
         self._bound: dict[str, Line] = {}
         self._away: set[str] = set()
         self._faults: Counter[str] = Counter()
@@ -77,15 +81,21 @@ class Hub:
         self._faults[name] += 1
         if line := self._bound.get(name):
             line.hang_up()
-        if self._faults[name] >= MOST_FAULTS:
-            if not self._place(name).exists():
-                raise InputError(
-                    f"The device '{name}' keeps sending malformed messages. Leave it out with --devices."
-                )
-            self._away.add(name)
+        if self._faults[name] > MOST_FAULTS:
+            raise InputError(
+                f"The device '{name}' keeps sending malformed messages. Leave it out with --devices."
+            )
+        if self._faults[name] == MOST_FAULTS:
+            with suppress(Rejoined):
+                self._go_on_without([name])
 
-    def converse(self, orders: Mapping[str, Down], remember: bool = False) -> dict[str, bytes]:
-        """One round trip with each device at once. With `remember`, one that is away gives its old answer."""
+    def converse(
+        self, orders: Mapping[str, Down], remember: bool = False, pinned: bool = False
+    ) -> dict[str, bytes]:
+        """One round trip with each device at once. With `remember`, one that is away gives its old answer.
+
+        A `pinned` answer stands once the run has a checkpoint, whatever the device says later.
+        """
         if any(map(self._line, self._away)):
             raise Rejoined
         keys = {
@@ -100,10 +110,12 @@ class Hub:
         if lost := [name for name in asked if name not in answers]:
             self._handle_loss(lost, remember)
         for name, key in keys.items():
-            if name in answers:
+            if name in answers and not (pinned and self._begun() and (self._place(name) / key).exists()):
                 write_bytes(self._place(name) / key, answers[name])
             elif (self._place(name) / key).exists():
                 answers[name] = (self._place(name) / key).read_bytes()
+            elif self._faults[name] >= MOST_FAULTS:
+                raise InputError(f"The device '{name}' keeps failing. Leave it out with --devices.")
             else:
                 log.warning("The run cannot start without %s. Waiting for it.", name)
                 self._await([name], None)

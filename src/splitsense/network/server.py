@@ -36,6 +36,7 @@ class Line:
         self.orders: SimpleQueue[Down | None] = SimpleQueue()
         self.answers: SimpleQueue[bytes | None] = SimpleQueue()
         self.open = True
+        self.live = False
         self.refusal = ""
 
     def closed(self) -> None:
@@ -44,8 +45,8 @@ class Line:
         self.answers.put(None)
 
     def hang_up(self) -> None:
-        self.closed()
         self._hang_up()
+        self.closed()
 
 
 class Server:
@@ -88,7 +89,9 @@ class Server:
 
     def close(self) -> None:
         self._stopped.set()
-        self._server.stop(0).wait()
+        for line in list(self.lines.values()):
+            line.hang_up()
+        self._server.stop(1).wait()
 
     def _on_handshake(self) -> grpc.ServerCertificateConfiguration:
         """gRPC tells Python nothing of a failed handshake, but asks for new keys before each one."""
@@ -152,7 +155,8 @@ class Server:
             _refuse(context, line, "it is not one of this run's devices")
         if hello.run not in ("", self._run):
             _refuse(context, line, "its --out folder holds the state of another run. Give it another folder")
-        if hello.live != bool(self._sighted):
+        line.live = hello.live
+        if hello.live != bool(self._sighted) and not (self._sighted and hello.run):
             # The other side may be about to change over, so the device tries again.
             context.abort(
                 grpc.StatusCode.UNAVAILABLE, f"the coordinator is {'live' if self._sighted else 'training'}"
@@ -168,6 +172,11 @@ class Server:
                 raise EOFError
             return message
 
+        if self._sighted and not line.live:
+            # It trained in this run, and has not heard that training is over.
+            yield Down(kind=Down.DISMISS)
+            hear()
+            return
         trips = []
         for _ in range(CLOCK_TRIPS):
             sent = time.time()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from splitsense.errors import InputError, suggest
+from splitsense.errors import InputError, Refusal, suggest
 from splitsense.settings.recipes import Values
 
 Factory = Callable[..., Any]
@@ -53,9 +53,7 @@ class Parts:
             hint = suggest(name, built_in) if built_in else ""
             raise InputError(f"Setting {key}: '{name}' is not known. {hint} Name your own as module:name.")
         if self.allowed is not None and name not in self.allowed:
-            raise InputError(
-                f"Setting {key} names the code '{name}'. To let it run here, pass --allow {name}."
-            )
+            raise Refusal(f"Setting {key} names the code '{name}'. To let it run here, pass --allow {name}.")
         before = list(sys.path)
         sys.path.extend(map(str, self.folders))
         try:

@@ -51,6 +51,8 @@ RECIPES: dict[str, Values] = {
     | {
         "model.encoder": "components",
         "model.tolerant": False,
+        "codec.uplink": "int3",
+        "training.weight_decay": 0.15,
         "training.scheme": "upload",
         "training.augment": 0.0,
         "training.settle": 0.0,

@@ -4,7 +4,7 @@ import math
 
 from splitsense.settings.files import update, values_of
 from splitsense.settings.recipes import Values
-from splitsense.settings.schema import FLIPPED_SHARE, Experiment, Task
+from splitsense.settings.schema import Experiment, Task
 
 CODE_LENGTH = 8
 CURVE_POINTS = 20
@@ -31,7 +31,6 @@ def sized(experiment: Experiment, samples: int, task: Task, summarised: bool = F
     elif training.schedule == "one-cycle":
         # More data needs more steps but fewer passes: 1,200 steps for 500 samples, and never under two.
         steps = int(round(max(300, 1200 * (samples / 500) ** 0.21, 2 * samples / 128), -2))
-        steps = round(steps / FLIPPED_SHARE) if training.scheme == "flipped" else steps
     else:
         steps = max(2000, math.ceil(20 * samples / (training.batch_size or 32)))
     batch_size = training.batch_size or (32 if steps < 1500 else 64 if steps < 3500 else 128)
@@ -88,11 +87,11 @@ def _for_summaries(experiment: Experiment, samples: int, task: Task) -> Values:
 
 def _for_components(experiment: Experiment, samples: int) -> Values:
     usual: Values = {"training.batch_size": 128, "training.learning_rate": 0.01}
-    usual["training.steps"] = int(round(max(600, 600 * (samples / 500) ** 0.5), -2))
+    usual["training.steps"] = int(round(max(600, 1200 * (samples / 500) ** 0.5), -2))
     if not experiment.windowed:
-        return _where_open(experiment, usual | {"model.code_length": 32, "model.head": "noisy"})
-    # A window's summary has few values, and their precision counts: the same bits in half as many.
-    finer: Values = {"codec.uplink": "int8"} if experiment.codec.uplink == "int4" else {}
+        return _where_open(experiment, usual | {"model.code_length": 42, "model.head": "noisy"})
+    # A window's summary has few values, and their precision counts: as many bits, in fewer values.
+    finer: Values = {"codec.uplink": "int8"} if experiment.codec.uplink == "int3" else {}
     return finer | _where_open(experiment, usual | {"model.code_length": 16, "model.head": "smooth"})
 
 
