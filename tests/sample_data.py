@@ -5,7 +5,8 @@ from PIL import Image
 
 from splitsense import Record
 from splitsense.experiments.folder import RunFolder
-from splitsense.experiments.job import make_job, read_dataset
+from splitsense.experiments.job import make_job
+from splitsense.experiments.reading import read_dataset
 from splitsense.experiments.training import prepare
 from splitsense.progress import silent
 

@@ -5,7 +5,8 @@ import pandas as pd
 from PIL import Image
 
 from splitsense import Record, Series
-from splitsense.experiments.job import make_job, read_dataset
+from splitsense.experiments.job import make_job
+from splitsense.experiments.reading import read_dataset
 from splitsense.progress import silent
 
 FORECAST = {"forecast": "b", "look_back": 1.0, "horizon": 0.5}

@@ -38,7 +38,7 @@ def test_another_device_tells_what_the_series_itself_cannot(followed):
         name: (d["uplink_bits_per_sample"], d["downlink_bits_per_sample"])
         for name, d in figures["devices"].items()
     }
-    assert bits == {"a": (32, 32 + 16 / 128), "b": (0, 0)}
+    assert bits == {"a": (32, pytest.approx(32 + 16 / 192)), "b": (0, 0)}
 
 
 def test_the_figures_are_those_of_the_table(followed):

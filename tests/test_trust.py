@@ -133,7 +133,13 @@ def test_a_malformed_or_oversized_message_costs_only_that_connection(tmp_path, d
         oversized = knock(site.address, site.keys / "b", bytes(terms.MAX_MESSAGE_BYTES + 1))
         assert oversized.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
         knock(site.address, site.keys / "b", hello("b"), *clock, Up(answer=Answer(turn=9)))
-        knock(site.address, site.keys / "b", hello("b"), *clock, Up(answer=Answer(turn=1, payload=b"\x01")))
+        knock(
+            site.address,
+            site.keys / "b",
+            hello("b"),
+            *clock,
+            *(Up(answer=Answer(turn=turn, payload=b"\x01")) for turn in (1, 2)),
+        )
         site.start("b")
         assert_as_in_one_process(site, steps=200)
     finally:

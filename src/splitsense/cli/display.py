@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from splitsense.experiments.trained import Run
 
 MOST_LISTED = 5
+MOST_NAME_WIDTH = 24
 _OUT = Console(markup=False, highlight=False, emoji=False)
 _ERR = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
@@ -78,10 +79,13 @@ def progress_bars(news: bool = False) -> Iterator[Progress]:
             each.removeHandler(handler)
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+def _table(header: Sequence[str], rows: Sequence[Sequence[object]], text_columns: int = 1) -> None:
     table = Table(box=None, pad_edge=False)
     for index, name in enumerate(header):
-        table.add_column(name, justify="left" if index < text_columns else "right", overflow="fold")
+        least = min(MOST_NAME_WIDTH, max(len(str(row[0])) for row in [header, *rows])) if index == 0 else None
+        table.add_column(
+            name, justify="left" if index < text_columns else "right", overflow="fold", min_width=least
+        )
     for row in rows:
         table.add_row(*map(printable, row))
     say()

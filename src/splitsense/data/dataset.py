@@ -15,6 +15,7 @@ from splitsense.data.splits import hold_out_groups, hold_out_samples
 from splitsense.data.tables import IdFinder, read_ids
 from splitsense.errors import InputError, some, suggest
 from splitsense.settings.schema import Experiment, SplitSettings
+from splitsense.settings.sizing import FEW_SAMPLES
 
 if TYPE_CHECKING:
     from splitsense.data.events import Event
@@ -137,7 +138,9 @@ def divide(samples: Samples, experiment: Experiment, lineage: Lineage) -> Datase
         min(VALIDATION_SHARE, VALIDATION_MOST / len(rest)) if split.validation is None else split.validation
     )
     recordings = all(store.form.timing for store in samples.stores.values())
-    if recordings and split.validation is None and len(rest) < FEWEST_RECORDINGS_TO_VALIDATE:
+    fixed = experiment.model.encoder == "components"
+    fewest = FEW_SAMPLES if fixed else FEWEST_RECORDINGS_TO_VALIDATE if recordings else 0
+    if split.validation is None and len(rest) < fewest:
         share = 0
     if share and groups and len({groups[sample] for sample in rest}) >= GROUPS_TO_VALIDATE_BY_GROUP:
         validation = hold_out_groups(rest, share, groups, seed, "validation")

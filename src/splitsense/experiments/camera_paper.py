@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from splitsense.errors import InputError
 from splitsense.experiments.comparing import Trial, run_trials
 from splitsense.experiments.folder import RunFolder, file_name
-from splitsense.experiments.job import Job, find_labelled_samples, make_job
+from splitsense.experiments.job import Job, make_job
+from splitsense.experiments.reading import find_labelled_samples
 from splitsense.progress import Progress
 from splitsense.settings.files import update
 from splitsense.settings.options import PathName
@@ -71,7 +72,7 @@ def reproduce_camera(
         job = replace(
             make_job(source, {"settings": {"training.test_curve": True} | settings}), folder=first.folder
         )
-        every = max(1, (job.experiment.training.steps or 600) // CURVE_POINTS)
+        every = max(1, (job.experiment.training.steps or 550) // CURVE_POINTS)
         for seed in range(job.experiment.seed, job.experiment.seed + repeats):
             trial = replace(
                 job, experiment=update(job.experiment, {"seed": seed, "training.evaluate_every": every})

@@ -9,7 +9,8 @@ import numpy as np
 
 from splitsense.data.labels import natural_order
 from splitsense.data.records import LeftOut, Record
-from splitsense.experiments.job import make_job, read_dataset, supplied
+from splitsense.experiments.job import make_job, supplied
+from splitsense.experiments.reading import read_dataset
 from splitsense.progress import Progress, silent
 from splitsense.settings.options import Options, PathName
 from splitsense.settings.schema import Experiment

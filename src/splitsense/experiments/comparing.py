@@ -12,16 +12,8 @@ from splitsense.data.matching import Samples
 from splitsense.data.records import LeftOut, Record, spellings
 from splitsense.errors import InputError
 from splitsense.experiments.folder import FORMAT, RunFolder, file_name, holds_files
-from splitsense.experiments.job import (
-    RUNS,
-    Job,
-    find_labelled_samples,
-    find_samples,
-    make_job,
-    read_dataset,
-    supplied,
-    warn_of,
-)
+from splitsense.experiments.job import RUNS, Job, make_job, supplied
+from splitsense.experiments.reading import find_labelled_samples, find_samples, read_dataset, warn_of
 from splitsense.progress import Progress, silent
 from splitsense.settings.files import update
 from splitsense.settings.options import Options, PathName

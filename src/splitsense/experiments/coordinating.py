@@ -12,7 +12,8 @@ from splitsense.data.holders import Holder, OwnFolder
 from splitsense.data.labels import natural_order
 from splitsense.errors import InputError, Malformed, suggest
 from splitsense.experiments.folder import NETWORK, RunFolder
-from splitsense.experiments.job import Job, make_job, read_dataset, warn_of
+from splitsense.experiments.job import Job, make_job
+from splitsense.experiments.reading import read_dataset, warn_of
 from splitsense.experiments.trained import Run
 from splitsense.network import require_libraries
 from splitsense.progress import Progress, silent

@@ -41,10 +41,13 @@ class _Party:
     _watcher: "Watcher | None" = None
     _feeder: threading.Thread | None = None
 
+    def __init__(self) -> None:
+        self._began_s = time.time()
+
     def _watch(self, folder: PathName | None) -> None:
         from splitsense.experiments.sensing import Watcher
 
-        self._watcher = Watcher(Path(folder).expanduser()) if folder else None
+        self._watcher = Watcher(Path(folder).expanduser(), self._began_s) if folder else None
 
     def _feed(self) -> None:
         if self._watcher and self._sensor:
@@ -84,6 +87,7 @@ class LiveDevice(_Party):
         folder: PathName | None = None,
         allow: Sequence[str] = (),
     ) -> None:
+        super().__init__()
         require_libraries("A device")
         from splitsense.experiments.sensing import Sensor
         from splitsense.network.client import Dialler
@@ -177,6 +181,7 @@ class LiveCoordinator(_Party):
         data: PathName | None = None,
         deadline_s: float = DEADLINE_S,
     ) -> None:
+        super().__init__()
         require_libraries("The coordinator")
         from splitsense.experiments.coordinating import run_id
         from splitsense.experiments.deciding import Decisions

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from splitsense.experiments.comparing import Trial, make_trials, on_one_data_set, recipe_jobs, run_trials
 from splitsense.experiments.folder import RunFolder
-from splitsense.experiments.job import Job, find_samples
+from splitsense.experiments.job import Job
+from splitsense.experiments.reading import find_samples
 from splitsense.progress import Progress
 from splitsense.settings.files import update
 from splitsense.settings.options import PathName

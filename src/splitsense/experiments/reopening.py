@@ -11,7 +11,8 @@ from splitsense.data.dataset import Dataset
 from splitsense.data.records import Record, array_records
 from splitsense.errors import InputError
 from splitsense.experiments.folder import RunFolder
-from splitsense.experiments.job import Job, make_job, read_dataset, supplied, trained_forms
+from splitsense.experiments.job import Job, make_job, supplied, trained_forms
+from splitsense.experiments.reading import read_dataset
 from splitsense.experiments.trained import Run
 from splitsense.progress import Progress
 from splitsense.settings.files import update

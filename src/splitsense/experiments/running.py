@@ -14,7 +14,8 @@ from splitsense.data.dataset import Dataset
 from splitsense.data.records import Record, array_records
 from splitsense.errors import InputError
 from splitsense.experiments.folder import RunFolder, file_name
-from splitsense.experiments.job import RUNS, Job, make_job, read_dataset, supplied, warn_of
+from splitsense.experiments.job import RUNS, Job, make_job, supplied
+from splitsense.experiments.reading import read_dataset, warn_of
 from splitsense.experiments.simulated import SimulatedFolder
 from splitsense.experiments.trained import Run
 from splitsense.progress import Progress, silent

@@ -1,8 +1,11 @@
 """A trained device that encodes what is new: samples, or the windows that new readings complete."""
 
 import logging
+import os
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -178,9 +181,10 @@ class Sensor:
 
 
 class Watcher:
-    """Notes the files that appear or grow in a folder, from the moment that it is made."""
+    """Notes the files that appear or grow in a folder."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, since_s: float) -> None:
+        """`since_s` is the Unix time from which files count as new, for loading a model takes a while."""
         if not root.is_dir():
             raise InputError(f"{root} is not a folder.")
         self.root, self.stopped = root.resolve(), threading.Event()
@@ -193,12 +197,18 @@ class Watcher:
             rust_timeout=50,
             yield_on_timeout=True,
         )
-        next(self._changes)
+        first = next(self._changes)
+        for folder, _, names in os.walk(self.root):
+            for path in (f"{folder}{os.sep}{name}" for name in names):
+                with suppress(OSError):
+                    if os.lstat(path).st_ctime >= since_s:
+                        first.add((watchfiles.Change.modified, path))
+        self._first = first
 
     def feed(self, sensor: Sensor) -> None:
         """Until `stopped`. A file that is still being written is tried again when it changes."""
         sent: dict[Path, tuple[int, int]] = {}
-        for changes in self._changes:
+        for changes in chain([self._first], self._changes):
             paths = {Path(path) for change, path in changes if change != watchfiles.Change.deleted}
             # Files can be in a new folder before it is watched.
             new = [Path(path) for change, path in changes if change == watchfiles.Change.added]

@@ -16,7 +16,8 @@ from splitsense.data.labels import natural_order
 from splitsense.data.records import Catalog, Record, array_records
 from splitsense.errors import InputError, some
 from splitsense.experiments.folder import RunFolder
-from splitsense.experiments.job import Job, find_samples, trained_forms, warn_of
+from splitsense.experiments.job import Job, trained_forms
+from splitsense.experiments.reading import find_samples, warn_of
 from splitsense.progress import Progress, silent
 from splitsense.settings.files import update
 from splitsense.settings.options import Options, PathName, option_values

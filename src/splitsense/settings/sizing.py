@@ -72,13 +72,14 @@ def sized(experiment: Experiment, samples: int, task: Task, summarised: bool = F
 def _for_summaries(experiment: Experiment, samples: int, task: Task) -> Values:
     usual: Values = {"model.head": "smooth", "training.batch_size": 128, "training.learning_rate": 0.01}
     if task == "forecast":
-        steps = 700 * (samples / 2500) ** 0.4
+        steps = 550 * (samples / 2500) ** 0.4
         usual |= {"training.learning_rate": 0.03, "training.silence_share": 0.4}
+        usual |= {"training.batch_size": 192, "model.width": 12}
     else:
         steps = 600 * (samples / 100) ** 0.3
         if samples < FEW_SAMPLES and not experiment.private:
             usual |= {"training.batch_size": 48, "training.loss": "squared", "training.silence_share": 0.2}
-    usual["training.steps"] = int(round(max(300, steps, 2 * samples / 128), -2))
+    usual["training.steps"] = 50 * round(max(300, steps, 2 * samples / 128) / 50)
     if experiment.start_from:
         del usual["training.learning_rate"]
     # Such small networks lose more by sharing their work out than they gain.
