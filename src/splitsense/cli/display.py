@@ -89,7 +89,7 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[object]], text_columns
     for row in rows:
         table.add_row(*map(printable, row))
     say()
-    _OUT.print(table)
+    _OUT.print(table, crop=False)
     say()
 
 
