@@ -6,12 +6,13 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/splitsense run radar-room
 
+# Two test processes share the cores, so idle threads must sleep and not spin.
 test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -q -n 2 --dist loadfile
 
 wire: .venv/installed-dev
 	$(BIN)/python -m grpc_tools.protoc -Isrc --python_out=src --pyi_out=src src/splitsense/network/wire.proto

@@ -82,7 +82,7 @@ def test_weight_averaging_equals_one_network_trained_on_all_views(tmp_path):
     coordinator, devices, dataset = parties(records(*pictures(60, "abc")), tmp_path, recipe="h-feel")
     whole = deepcopy(devices["a"].learner.module)
     optimizer = torch.optim.SGD(whole.parameters(), lr=0.01)
-    coordinator.scheme.start()
+    coordinator.scheme.start(None)
     for step, rows in enumerate(np.arange(32).reshape(2, 16)):
         coordinator.scheme.step(step, rows, list(devices))
         optimizer.zero_grad()
