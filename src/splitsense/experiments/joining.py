@@ -102,7 +102,6 @@ class _Member:
         self._surveyed, self._progress = Surveyed(samples, progress), progress
         self._asked = Counter[str](state.facts().get("asked", {}))
         self._guard: Guard | None = None
-        self._run = ""
 
     def hello(self) -> "Hello":
         from splitsense.network.wire_pb2 import Hello

@@ -61,11 +61,8 @@ class Guard:
 
     def _set_up(self, setup: m.Setup) -> bytes:
         self.tally()
-        self.settings, settings, limits = (
-            None,
-            DeviceSettings.model_validate_json(setup.settings),
-            self._limits,
-        )
+        settings, limits = DeviceSettings.model_validate_json(setup.settings), self._limits
+        self.settings = None
         model, ids = settings.model, m.unpack_roster(setup.roster)
         if not 0 <= setup.training <= len(ids) or len(set(ids)) < len(ids):
             raise ValueError("its roster is inconsistent")
