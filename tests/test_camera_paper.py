@@ -14,7 +14,7 @@ from splitsense.links.mmwave import Fades, MmWaveLink
 from splitsense.models.hetsl import ConvLstm
 from splitsense.progress import silent
 from splitsense.protocol.link import Frame
-from splitsense.settings.schema import LinkSettings
+from splitsense.settings.hardware import LinkSettings
 
 
 def cameras(*rates):
@@ -144,7 +144,7 @@ def test_the_rate_is_shannons_and_follows_the_fades():
 
 
 def test_energy_follows_from_the_counts():
-    changes = {"link__kind": "mmwave", "link__faded": "c0", "energy__sensing_w": {"c0": 2.0}}
+    changes = {"link__kind": "mmwave", "link__faded": "c0", "devices__c0__sensing_w": 2.0}
     run = splitsense.run(cameras(30, 10), **options(**changes))
     figures = run.metrics
     camera = figures["devices"]["c0"]

@@ -7,6 +7,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from splitsense.protocol import messages
 from splitsense.protocol.codecs import built_in_codecs
 from splitsense.protocol.packing import pack, unpack
+from splitsense.protocol.requests import Epochs, Requests
 
 BITS = st.integers(1, 8)
 
@@ -85,8 +86,27 @@ def test_a_payload_of_the_wrong_length_is_refused(content, name):
         codec.decode(payload[:-1], (4, 8))
 
 
-@given(st.integers(1, 10**7).flatmap(lambda n: st.tuples(st.just(n), st.lists(st.integers(0, n - 1)))))
-def test_a_request_names_the_same_samples_on_arrival(case):
+@given(
+    st.integers(1, 10**5).flatmap(
+        lambda n: st.tuples(st.just(n), st.lists(st.integers(0, n - 1), min_size=1))
+    ),
+    st.sampled_from([None, 7]),
+)
+def test_a_request_names_the_same_samples_on_arrival(case, step):
     size, rows = case
-    sent = messages.encode(messages.request(7, np.array(rows, np.int64), size))
-    assert messages.requested_rows(messages.decode(sent), size).tolist() == rows
+    sent = messages.encode(Requests(size, size // 2, 3).of(step, np.array(rows, np.int64)))
+    assert Requests(size, size // 2, 3).rows(messages.decode(sent)).tolist() == rows
+
+
+@given(st.integers(0, 10**6), st.integers(1, 300))
+def test_a_batch_of_the_usual_order_is_asked_for_in_a_few_bytes(place, count):
+    rows = Epochs(np.arange(100), 3).take(place, count)
+    sent = messages.encode(Requests(150, 100, 3).of(5, rows, place))
+    assert len(sent) <= 13
+    assert Requests(150, 100, 3).rows(messages.decode(sent)).tolist() == rows.tolist()
+
+
+def test_ends_that_shuffle_differently_notice():
+    sent = Requests(150, 100, 3).of(0, Epochs(np.arange(100), 3).take(0, 32))
+    with pytest.raises(ValueError, match="shuffle differently"):
+        Requests(150, 100, 4).rows(sent)

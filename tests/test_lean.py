@@ -3,7 +3,7 @@ import pytest
 from sample_data import pictures, vectors
 
 import splitsense
-from splitsense.learning.batches import Batches
+from splitsense.learning.batches import batches
 from splitsense.learning.inputs import is_ordered
 
 
@@ -101,6 +101,6 @@ def test_signals_are_told_from_rows_of_features():
 
 
 def test_batches_cover_each_epoch_and_can_be_entered_anywhere():
-    stream = Batches(10, None, 0, seed=3).take(0, 30)
+    stream = batches(10, None, 0, seed=3).take(0, 30)
     assert all(sorted(epoch) == list(range(10)) for epoch in stream.reshape(3, 10))
-    assert Batches(10, None, 0, seed=3).take(17, 6).tolist() == stream[17:23].tolist()
+    assert batches(10, None, 0, seed=3).take(17, 6).tolist() == stream[17:23].tolist()

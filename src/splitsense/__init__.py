@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from splitsense.experiments.exporting import export
     from splitsense.experiments.joining import device
     from splitsense.experiments.live import LiveCoordinator, LiveDevice
+    from splitsense.experiments.planning import estimate, plan
     from splitsense.experiments.reproducing import reproduce
     from splitsense.experiments.running import fit, run, simulate
     from splitsense.experiments.trained import Run, load, predict
@@ -36,10 +37,12 @@ __all__ = [
     "convert",
     "coordinator",
     "device",
+    "estimate",
     "export",
     "fit",
     "keys",
     "load",
+    "plan",
     "predict",
     "reproduce",
     "run",
@@ -59,6 +62,7 @@ _HOMES = {
     "experiments.coordinating": ("coordinator", "keys"),
     "experiments.joining": ("device",),
     "experiments.live": ("LiveCoordinator", "LiveDevice"),
+    "experiments.planning": ("estimate", "plan"),
     "experiments.reproducing": ("reproduce",),
     "experiments.running": ("fit", "run", "simulate"),
     "experiments.trained": ("Run", "load", "predict"),

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from splitsense.experiments.auditing import Audit
     from splitsense.experiments.checking import Findings
     from splitsense.experiments.comparing import Comparison
+    from splitsense.experiments.planning import Plan
     from splitsense.experiments.trained import Run
 
 MOST_LISTED = 5
@@ -120,6 +122,11 @@ def show_run(run: "Run") -> None:
         f"{metrics['steps']:,} steps of {metrics['recipe']} took {wording.duration(metrics['train_seconds'])}"
         f" and {wording.duration(metrics['airtime_seconds'])} of airtime."
     )
+    if metrics["channel_uses"] is not None:
+        say(f"The analog uplink took {metrics['channel_uses']:,} channel uses.")
+    if run.experiment.devices:
+        for line in wording.bottleneck_lines(metrics):
+            say(line)
     say(f"Report: {_near(run.folder / 'report.html')}")
 
 
@@ -173,6 +180,24 @@ def show_comparison(comparison: "Comparison") -> None:
     for line in wording.baselines(comparison.trials):
         say(line)
     say(f"Report: {_near(comparison.folder / 'report.html')}")
+
+
+def show_plan(plan: "Plan") -> None:
+    figures, devices = plan.figures, plan.figures["costs"]["devices"]
+    say(wording.plan_headline(figures), "bold")
+    rows = [
+        (name, text, wording.number(devices.get(name, {}).get("uplink_bits_per_sample")))
+        for name, text in figures["chosen"].items()
+    ]
+    _table(("device", "setting", "bits up"), rows, text_columns=2)
+    for key, limit in figures["limits"].items():
+        words, shown = wording.COSTS[key]
+        say(f"The {words} is {shown(figures['figures'][key])}, of {shown(limit)} allowed.")
+    for line in wording.bottleneck_lines(figures["costs"]):
+        say(line)
+    say(f"Report: {_near(plan.folder / 'report.html')}")
+    here = wording.duration(float(f"{figures['steps'] * figures['step_seconds_here']:.2g}"))
+    say(f"To train it, in about {here} here: splitsense run {shlex.quote(str(_near(Path(plan))))}")
 
 
 def show_audit(audit: "Audit") -> None:

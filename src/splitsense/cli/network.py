@@ -7,21 +7,7 @@ from typing import Annotated
 import typer
 
 import splitsense
-from splitsense.cli.options import (
-    Devices,
-    Forecast,
-    Horizon,
-    Labels,
-    LookBack,
-    Seed,
-    Set,
-    Steps,
-    Stride,
-    Task,
-    TestIds,
-    api_options,
-    option,
-)
+from splitsense.cli.options import LEARNING, Given, option, taking
 
 Keys = Annotated[Path, option("This party's folder from `splitsense keys`.", "DIR")]
 Live = Annotated[bool, typer.Option("--live", help="Once trained, predict for new data until stopped.")]
@@ -48,8 +34,9 @@ def keys(
         display.say(f"If the coordinator runs from a copy, copy {folder / 'coordinator/devices.json'} there.")
 
 
+@taking("devices", *LEARNING)
 def coordinator(
-    context: typer.Context,
+    given: Given,
     keys: Keys,
     listen: Annotated[str, option("Where the devices dial in.", "HOST:PORT")],
     out: Annotated[Path, option("The run folder.", "RUN")],
@@ -66,20 +53,9 @@ def coordinator(
     deadline: Annotated[
         float, option("With --live, how long to wait for late devices; by default 0.5.", "SECONDS")
     ] = 0.5,
-    devices: Devices = None,
     coordinator: Annotated[
         str | None, option("The name of the sensor in --data; by default its folder's.", "DEVICE")
     ] = None,
-    labels: Labels = None,
-    test_ids: TestIds = None,
-    task: Task = None,
-    forecast: Forecast = None,
-    look_back: LookBack = None,
-    horizon: Horizon = None,
-    stride: Stride = None,
-    steps: Steps = None,
-    seed: Seed = None,
-    settings: Set = None,
 ) -> None:
     """Train with devices that dial in. Repeat the command to resume."""
     from splitsense.cli import display
@@ -95,7 +71,9 @@ def coordinator(
                 reveal_labels=reveal_labels,
                 wait_s=wait,
                 progress=progress,
-                **api_options(context),
+                recipe=recipe,
+                coordinator=coordinator,
+                **given,
             )
     if not live:
         display.show_run(run)

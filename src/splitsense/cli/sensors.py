@@ -1,4 +1,4 @@
-"""The commands for particular sensors: simulated scenes, radar captures, and the papers' figures."""
+"""The commands for particular sensors: simulated scenes and radar captures."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,26 +6,12 @@ from typing import Annotated
 import typer
 
 import splitsense
-from splitsense.cli.options import (
-    Coordinator,
-    Devices,
-    Forecast,
-    Horizon,
-    Jobs,
-    Labels,
-    LookBack,
-    Out,
-    Seed,
-    Set,
-    Steps,
-    Stride,
-    TestIds,
-    api_options,
-    option,
-)
+from splitsense.cli.options import WORKERS, Given, option, taking
 
 
+@taking(*WORKERS)
 def simulate(
+    given: Given,
     source: Annotated[
         str,
         typer.Argument(
@@ -37,18 +23,12 @@ def simulate(
         int | None, option("By default 4,000 over all classes, or 3,840 readings of the power.", "N")
     ] = None,
     seed: Annotated[int | None, option("The seed of the people and the noise; by default 0.", "N")] = None,
-    jobs: Jobs = None,
-    settings: Set = None,
 ) -> None:
     """Write a data folder of simulated samples. Repeat the command to resume, or to add samples."""
     from splitsense.cli import display
-    from splitsense.settings.files import parse_assignments
 
-    values = parse_assignments(settings or ())
     with display.progress_bars() as progress:
-        splitsense.simulate(
-            source, out, samples=samples, seed=seed, jobs=jobs, settings=values, progress=progress
-        )
+        splitsense.simulate(source, out, samples=samples, seed=seed, progress=progress, **given)
     display.say(f"The samples are in {out}. The .png files there show the scene.")
 
 
@@ -100,50 +80,3 @@ def spectrogram(
             progress=progress,
         )
     display.say(f"Wrote {files[0]}" + (f" and {len(files) - 1:,} more" if files[1:] else ""))
-
-
-def reproduce(
-    context: typer.Context,
-    paper: Annotated[str, typer.Argument(metavar="PAPER", help="radar or camera.")],
-    data: Annotated[
-        Path | None, option("A data folder or experiment file; by default the paper's scene.", "SOURCE")
-    ] = None,
-    repeats: Annotated[
-        int | None, option("Runs of each scheme; by default 12 for radar and 3 for camera.", "N")
-    ] = None,
-    quick: Annotated[
-        bool, typer.Option("--quick", help="Two short runs of each, to see the report.")
-    ] = False,
-    full: Annotated[
-        bool, typer.Option("--full", help="The camera paper's size: hours without a GPU.")
-    ] = False,
-    jobs: Jobs = None,
-    devices: Devices = None,
-    coordinator: Coordinator = None,
-    labels: Labels = None,
-    test_ids: TestIds = None,
-    forecast: Forecast = None,
-    look_back: LookBack = None,
-    horizon: Horizon = None,
-    stride: Stride = None,
-    steps: Steps = None,
-    seed: Seed = None,
-    out: Out = None,
-    settings: Set = None,
-) -> None:
-    """Set a paper's schemes beside its published figures and lean. Repeat the command to resume."""
-    from splitsense.cli import display
-
-    with display.progress_bars() as progress:
-        comparison = splitsense.reproduce(
-            paper,
-            data,
-            repeats=repeats,
-            quick=quick,
-            full=full,
-            jobs=jobs,
-            out=out,
-            progress=progress,
-            **api_options(context),
-        )
-    display.show_comparison(comparison)

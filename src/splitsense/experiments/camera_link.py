@@ -1,16 +1,15 @@
 """Writing the recordings of the camera-link scene, in parallel."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
-from splitsense.experiments.simulated import TEST_IDS, is_written, run_tasks
-from splitsense.progress import Progress
+from splitsense.experiments.simulated import TEST_IDS, Filling
 from splitsense.radio import Reals
 from splitsense.seeds import generator
 from splitsense.settings.camera import RECEIVER
@@ -42,8 +41,14 @@ class Crossings:
     def files(self) -> Iterator[str]:
         for recording, count in self.recordings.items():
             yield f"{RECEIVER}/{recording}.csv"
-            for name in self.cameras:
-                yield from (f"{name}/{recording}/{frame_name(t)}" for t in self._frames_s(name, 0, count))
+            yield from self._frames(recording, range(count))
+
+    def _frames(self, recording: str, samples: range, cameras: Iterable[str] = ()) -> list[str]:
+        return [
+            f"{name}/{recording}/{frame_name(time_s)}"
+            for name in cameras or self.cameras
+            for time_s in self._frames_s(name, samples.start, samples.stop)
+        ]
 
     def _frames_s(self, camera: str, first: int, end: int) -> Reals:
         """The frames from one reading of the power up to another."""
@@ -59,16 +64,15 @@ class Crossings:
         beam, rng = self.room.beam, generator(self.room.scene.seed, "power", recording, first)
         return received_dbm(beam, people, np.arange(first, first + SAMPLES_AT_ONCE) * beam.interval_s, rng)
 
-    def write(self, folder: Path, jobs: int | None, progress: Progress) -> list[str]:
-        blockages, beam = [], self.room.beam
+    def write(self, filling: Filling) -> list[str]:
+        folder, blockages, beam = filling.folder, [], self.room.beam
         for recording, count in self.recordings.items():
-            people = self._walkers(recording, count)
-            tasks = [
-                (folder.resolve(), recording, people, range(first, min(count, first + SAMPLES_A_TASK)))
-                for first in range(0, count, SAMPLES_A_TASK)
-            ]
-            stage = f"Simulating {recording}"
-            power_dbm = np.concatenate(list(run_tasks(stage, self._write, tasks, jobs, progress)))[:count]
+            work, files = (
+                partial(self._write, recording, self._walkers(recording, count)),
+                partial(self._frames, recording),
+            )
+            stretches = filling.run(f"Simulating {recording}", work, files, count, SAMPLES_A_TASK)
+            power_dbm = np.concatenate(list(stretches))[:count]
             times_s = (np.arange(count) * beam.interval_s).round(6)
             table = pd.DataFrame({"time": times_s, "power_dbm": power_dbm.round(2)})
             write_table(folder / RECEIVER / f"{recording}.csv", table)
@@ -81,23 +85,25 @@ class Crossings:
             write_bytes(folder / TEST_IDS, b"test\n")
         return []
 
-    def _write(self, folder: Path, recording: str, people: Sequence[Walker], samples: range) -> Reals:
+    def _write(
+        self, recording: str, people: Sequence[Walker], folder: Path, samples: range, written: Set[str]
+    ) -> Reals:
         """Write the frames of these readings, and return the readings."""
         powers = []
-        with threadpool_limits(1):
-            for first in samples[::SAMPLES_AT_ONCE]:
-                powers.append(self._power_dbm(recording, people, first))
-                for name, camera in self.cameras.items():
-                    kept = self._frames_s(name, first, min(first + SAMPLES_AT_ONCE, samples.stop))
-                    paths = [folder / name / recording / frame_name(time_s) for time_s in kept]
-                    if all(map(is_written, paths)):
-                        continue
-                    # Whole stretches are drawn, so that a longer recording begins as a shorter one does.
-                    times_s = self._frames_s(name, first, first + SAMPLES_AT_ONCE)
-                    depths_m = camera.depths_m(*(person.parts(times_s) for person in people))
-                    rng = generator(self.room.scene.seed, "camera", name, recording, first)
-                    for path, readings in zip(paths, camera.readings_mm(depths_m, rng), strict=False):
-                        write_bytes(path, depth_picture(readings), durable=False)
+        for first in samples[::SAMPLES_AT_ONCE]:
+            powers.append(self._power_dbm(recording, people, first))
+            for name, camera in self.cameras.items():
+                places = self._frames(
+                    recording, range(first, min(first + SAMPLES_AT_ONCE, samples.stop)), [name]
+                )
+                if written >= set(places):
+                    continue
+                # Whole stretches are drawn, so that a longer recording begins as a shorter one does.
+                times_s = self._frames_s(name, first, first + SAMPLES_AT_ONCE)
+                depths_m = camera.depths_m(*(person.parts(times_s) for person in people))
+                rng = generator(self.room.scene.seed, "camera", name, recording, first)
+                for place, readings in zip(places, camera.readings_mm(depths_m, rng), strict=False):
+                    write_bytes(folder / place, depth_picture(readings), durable=False)
         return np.concatenate(powers)
 
     def examples(self) -> dict[str, Any]:

@@ -3,15 +3,13 @@
 import logging
 from dataclasses import replace
 from itertools import product
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from splitsense.errors import InputError
-from splitsense.experiments.comparing import Trial, run_trials
-from splitsense.experiments.folder import RunFolder, file_name
+from splitsense.experiments.folder import file_name
 from splitsense.experiments.job import Job, make_job
 from splitsense.experiments.reading import find_labelled_samples
-from splitsense.progress import Progress
+from splitsense.experiments.trials import Study, Trial, run_trials
 from splitsense.settings.files import update
 from splitsense.settings.options import PathName
 from splitsense.settings.recipes import Values
@@ -34,9 +32,7 @@ def reproduce_camera(
     values: Values,
     size: str,
     repeats: int,
-    folder: Path,
-    jobs: int | None,
-    progress: Progress,
+    study: Study,
 ) -> "pd.DataFrame":
     from splitsense.report import camera_paper as page
 
@@ -77,17 +73,13 @@ def reproduce_camera(
             trial = replace(
                 job, experiment=update(job.experiment, {"seed": seed, "training.evaluate_every": every})
             )
-            place = (
-                folder.resolve()
-                / "trials"
-                / file_name(f"{name.replace(' + ', '-').replace(' ', '-')}-seed{seed}")
-            )
-            trials.append(Trial(trial, RunFolder(place), {"scheme": name}))
+            place = study.place(file_name(f"{name.replace(' + ', '-').replace(' ', '-')}-seed{seed}"))
+            trials.append(Trial(trial, place, {"scheme": name}))
     if reduced := _reduction(trials[0].job):
         log.info("This run is reduced: %s. --full runs the paper's size.", reduced)
-    write_table(folder / "trials.csv", table := run_trials(trials, folder, jobs, progress))
+    write_table(study.folder / "trials.csv", table := run_trials(trials, study))
     page.write_camera_reproduction(
-        folder, first.name, table, list(singles), bool(first.experiment.scene.kind), reduced
+        study.folder, first.name, table, list(singles), bool(first.experiment.scene.kind), reduced
     )
     return table
 

@@ -18,6 +18,7 @@ from splitsense.experiments.trained import Run
 from splitsense.network import require_libraries
 from splitsense.progress import Progress, silent
 from splitsense.settings.files import read_values, update
+from splitsense.settings.hardware import PRESETS
 from splitsense.settings.options import Options, PathName, option_values
 from splitsense.settings.recipes import Values, is_on_device
 from splitsense.settings.schema import Experiment
@@ -145,7 +146,7 @@ def _job(values: Values, data: PathName | None, keys: Path, reveal_labels: bool)
 def _require_networked(experiment: Experiment) -> None:
     if (
         experiment.training.scheme == "average"
-        or experiment.model.split == 0
+        or any(experiment.on(name, experiment.model).split == 0 for name in ("", *experiment.devices))
         or is_on_device(experiment.recipe)
     ):
         raise InputError(
@@ -157,7 +158,7 @@ def _require_networked(experiment: Experiment) -> None:
         "data.pattern": experiment.data.pattern,
         "data.reader": experiment.data.reader,
         "scene.kind": experiment.scene.kind,
-        "link.kind": experiment.link.kind != "memory",
+        "link.kind": not experiment.link_kinds <= {"memory", *PRESETS},
     }
     for key in filter(unused.__getitem__, unused):
         raise InputError(f"Setting {key} is for runs on one machine.")
@@ -174,7 +175,7 @@ def _train(job: Job, local: dict[str, OwnFolder], hub: "Hub", folder: RunFolder,
         job,
         records=None,
         holders=holders,
-        link=NetworkLink(hub, job.experiment.link, job.experiment.threads or 1),
+        link=NetworkLink(hub, job.experiment, job.experiment.threads or 1),
         experiment=update(job.experiment, {"data.devices": devices and list(holders)}),
     )
     warned = False
@@ -185,7 +186,7 @@ def _train(job: Job, local: dict[str, OwnFolder], hub: "Hub", folder: RunFolder,
             if not warned:
                 warn_of(dataset.left_out, dataset.notes)
                 warned = True
-            return train(decided, dataset, folder, progress, report=True)
+            return warn_of([], train(decided, dataset, folder, progress, report=True))
         except Malformed as fault:
             hub.fault(fault.party, fault.cause)
         except Rejoined:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
@@ -18,6 +18,8 @@ from splitsense.settings.schema import Experiment
 from splitsense.storage import PARTIAL, read_json, write_bytes, write_json
 
 FORMAT = 1
+LONGEST_NAME = 160
+"""In bytes, which leaves room for endings."""
 _LOCK = ".lock"
 NETWORK = ".network"
 """What a coordinator remembers of its devices."""
@@ -32,9 +34,17 @@ _FREE_TO_CHANGE = {
 }
 
 
-def file_name(name: str) -> str:
-    """A name that is safe as one part of a path, and differs for different names."""
-    return "".join(c if c.isalnum() or c in "-_" else quote(c, safe="").replace(".", "%2E") for c in name)
+def file_name(name: str, also: str = "") -> str:
+    """Safe as one part of a path, and different for different names. It may `also` hold these signs."""
+    safe = "".join(
+        c
+        if c.isalnum() or c in f"-_{also}"
+        else "".join(f"%{b:02X}" for b in c.encode(errors="surrogatepass"))
+        for c in name
+    )
+    if len(encoded := safe.encode()) > LONGEST_NAME:
+        return f"{encoded[: LONGEST_NAME - 17].decode(errors='ignore')}~{sha256(encoded).hexdigest()[:16]}"
+    return safe
 
 
 def holds_files(path: Path) -> bool:
@@ -105,7 +115,11 @@ class RunFolder:
         """What sets the run in this folder apart from the given one, if anything."""
         stored, given = values_of(self.experiment()), values_of(experiment)
         for key in given | stored:
-            if key not in _FREE_TO_CHANGE and stored.get(key) != given.get(key):
+            if (
+                key not in _FREE_TO_CHANGE
+                and not key.startswith("plan.")
+                and stored.get(key) != given.get(key)
+            ):
                 return f"{key} = {stored.get(key)!r}, not {given.get(key)!r}"
         return None if self.facts["data"] == fingerprint else "other samples or labels"
 

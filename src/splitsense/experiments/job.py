@@ -14,13 +14,16 @@ from splitsense.errors import InputError, suggest
 from splitsense.experiments.folder import NETWORK, RunFolder
 from splitsense.experiments.simulated import SimulatedFolder, room_values
 from splitsense.experiments.sources import source_values
+from splitsense.experiments.workers import Workers
 from splitsense.progress import Progress
 from splitsense.protocol.link import Link
 from splitsense.settings.files import build, update, values_of
 from splitsense.settings.options import Options, PathName, option_values
-from splitsense.settings.parts import Parts
+from splitsense.settings.parts import Factory, Parts
 from splitsense.settings.recipes import Values
+from splitsense.settings.scene import EXAMPLES
 from splitsense.settings.schema import Experiment
+from splitsense.storage import write_bytes
 
 if TYPE_CHECKING:
     from splitsense.experiments.trained import Run
@@ -39,7 +42,8 @@ _FIXED_BY_TRAINING = (
     "windows.gap_s",
     "windows.max_frames",
 )
-_INHERITED = (*_FIXED_BY_TRAINING, "codec.", "data.pattern", "data.reader", "windows.", "clocks.")
+_SHAPING = (".encoder", ".width", ".split", ".code_length")
+_INHERITED = (*_FIXED_BY_TRAINING, "devices.", "codec.", "data.pattern", "data.reader", "windows.", "clocks.")
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,9 @@ class Job:
     """In a networked run, each device's folder."""
     link: Link | None = None
     """In a networked run, what reaches all devices but the coordinator's own."""
+    stand_in: Factory | None = None
+    """Makes one link for all devices, in place of the experiment's."""
+    predicting: bool = False
 
 
 def make_job(source: PathName | Sequence[Record], options: Options) -> Job:
@@ -85,7 +92,7 @@ def make_job(source: PathName | Sequence[Record], options: Options) -> Job:
     return job
 
 
-def supplied(job: Job, progress: Progress, jobs: int | None = None) -> Job:
+def supplied(job: Job, progress: Progress, workers: Workers | None = None) -> Job:
     """The job with its samples on disk: a scene is simulated, as far as it has not been."""
     experiment = job.experiment
     if job.records is not None or not experiment.scene.kind:
@@ -102,19 +109,26 @@ def supplied(job: Job, progress: Progress, jobs: int | None = None) -> Job:
         return job
     from splitsense.experiments.simulating import write_samples
 
-    return replace(job, folder=write_samples(experiment, job.folder, RUNS, jobs, progress).resolve())
+    return replace(
+        job, folder=write_samples(experiment, job.folder, RUNS, workers or Workers(), progress).resolve()
+    )
+
+
+def copy_examples(job: Job, folder: Path) -> None:
+    """Let a report show the scene that its data came from, if that was simulated."""
+    if job.experiment.scene.kind and job.folder and (job.folder / EXAMPLES).exists():
+        write_bytes(folder / EXAMPLES, (job.folder / EXAMPLES).read_bytes())
 
 
 def _continuing(job: Job, earlier: RunFolder, values: Values) -> Job:
     earlier.require_finished()
     inherited = {key: v for key, v in values_of(earlier.experiment()).items() if key.startswith(_INHERITED)}
-    experiment = build(inherited | values)
+    experiment, forms = build(inherited | values), trained_forms(earlier)
+    shaping = {f"devices.{name}{leaf}" for name in forms for leaf in _SHAPING}
     for key, value in values_of(experiment).items():
-        if key.startswith(_FIXED_BY_TRAINING) and value != inherited[key]:
-            raise InputError(f"Setting {key} = {value!r}: the run in {earlier.path} has {inherited[key]!r}.")
-    return replace(
-        job, experiment=experiment, forms=trained_forms(earlier), label_type=earlier.facts["label_type"]
-    )
+        if (key.startswith(_FIXED_BY_TRAINING) or key in shaping) and value != (was := inherited.get(key)):
+            raise InputError(f"Setting {key} = {value!r}: the run in {earlier.path} has {was!r}.")
+    return replace(job, experiment=experiment, forms=forms, label_type=earlier.facts["label_type"])
 
 
 def trained_forms(folder: RunFolder) -> dict[str, Form]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 
 import torch
 
@@ -10,15 +9,13 @@ from splitsense.data.store import Store
 from splitsense.errors import InputError, Malformed
 from splitsense.experiments.folder import RunFolder
 from splitsense.experiments.job import Job
-from splitsense.experiments.placing import isac_link, mmwave_link
+from splitsense.experiments.placing import connect
 from splitsense.learning.checkpoints import Shelf, read_state
 from splitsense.learning.coordinator import Coordinator, stored_model
 from splitsense.learning.device import Device
 from splitsense.learning.objective import Objective
 from splitsense.learning.session import Roster, Session
 from splitsense.learning.switchboard import Switchboard
-from splitsense.links.memory import MemoryLink
-from splitsense.settings.parts import Factory
 from splitsense.settings.schema import Experiment
 
 MOST_THREADS = 8
@@ -75,12 +72,7 @@ def assemble(
         devices[name] = Device(store, job.parts, accelerator, Shelf(*folder.party(name)), weights)
     remote = {name: device.handle for name, device in devices.items()}
     own = {name: remote.pop(name) for name in devices if name == experiment.coordinator}
-    links: dict[str, Factory] = {
-        "memory": MemoryLink,
-        "isac": partial(isac_link, experiment),
-        "mmwave": partial(mmwave_link, experiment, stores),
-    }
-    link = job.link or job.parts.find("link.kind", experiment.link.kind, links)(remote, experiment.link)
+    link = job.link or connect(job, stores, remote)
     switchboard = Switchboard(link, list(stores), own, experiment.seed)
     try:
         session = Session(experiment, roster, objective, switchboard, job.parts, accelerator, known)

@@ -1,22 +1,58 @@
-"""From an experiment's room, radars or recorded power to the link between the parties."""
+"""From an experiment's settings, room or recorded power to the links between the parties."""
 
 import itertools
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
 from splitsense.data.store import Store
 from splitsense.errors import InputError, some, suggest
+from splitsense.experiments.job import Job
+from splitsense.links.air import AirLink
 from splitsense.links.isac import IsacLink
+from splitsense.links.memory import MemoryLink
+from splitsense.links.mixed import MixedLink
 from splitsense.links.mmwave import Fades, MmWaveLink
-from splitsense.protocol.link import Endpoint
+from splitsense.protocol.link import Endpoint, Link
 from splitsense.radio.channel import trace
 from splitsense.radio.modem import Path, waveform_samples
 from splitsense.seeds import generator
+from splitsense.settings.hardware import AIR, PRESETS, LinkSettings
+from splitsense.settings.parts import Factory
 from splitsense.settings.radar import Radar
-from splitsense.settings.schema import Experiment, LinkSettings
+from splitsense.settings.schema import Experiment
 
 MAX_WAVEFORM_SAMPLES = 8192
+
+
+def connect(job: Job, stores: Mapping[str, Store], endpoints: Mapping[str, Endpoint]) -> Link:
+    """Each device's link. Devices that have the same share one."""
+    experiment = job.experiment
+    built_in: dict[str, Factory] = dict.fromkeys(("memory", *PRESETS), MemoryLink)
+    built_in["isac"] = partial(isac_link, experiment)
+    built_in["mmwave"] = partial(mmwave_link, experiment, stores)
+    built_in[AIR] = partial(air_link, experiment)
+
+    def make(names: list[str]) -> Link:
+        settings = experiment.on(names[0] if names else None, experiment.link)
+        factory = job.stand_in or job.parts.find("link.kind", settings.kind, built_in)
+        link: Link = factory({name: endpoints[name] for name in names}, settings)
+        return link
+
+    groups: dict[str, list[str]] = {}
+    for name in endpoints:
+        own = experiment.on(name, experiment.link)
+        # These two mix their devices' signals, and look up each device's settings themselves.
+        groups.setdefault(own.kind if own.kind in ("isac", AIR) else own.model_dump_json(), []).append(name)
+    if job.stand_in or len(groups) < 2:
+        return make(list(endpoints))
+    return MixedLink({name: link for names in groups.values() for link in [make(names)] for name in names})
+
+
+def air_link(experiment: Experiment, endpoints: Mapping[str, Endpoint], settings: LinkSettings) -> AirLink:
+    own = {name: experiment.on(name, experiment.link) for name in endpoints}
+    return AirLink(endpoints, experiment.link, own, experiment.seed)
 
 
 def isac_link(experiment: Experiment, endpoints: Mapping[str, Endpoint], settings: LinkSettings) -> IsacLink:
@@ -31,15 +67,19 @@ def isac_link(experiment: Experiment, endpoints: Mapping[str, Endpoint], setting
     )
     _require_apart({name: radars[name] for name in endpoints}, settings)
 
-    def path(name: str, sender: Radar, receiver: Radar) -> Path:
+    def path(name: str, sender: Radar, receiver: Radar, given_dbm: float | None) -> Path:
         # The walls are the same both ways.
         rng = generator(scene.room_seed, "channel", name)
         rays = trace(radars[name].position, hub.position, scene.bounds, sender.wavelength_m, rng)
-        power_dbm = sender.power_dbm if settings.power_dbm is None else settings.power_dbm
+        power_dbm = sender.power_dbm if given_dbm is None else given_dbm
         return Path(rays, sender, power_dbm + 2 * settings.gain_db, receiver.noise_dbm_per_hz)
 
-    uplinks = {name: path(name, radars[name], hub) for name in endpoints}
-    return IsacLink(endpoints, settings, uplinks, {name: path(name, hub, radars[name]) for name in endpoints})
+    shared = experiment.link
+    uplinks = {
+        name: path(name, radars[name], hub, experiment.on(name, shared).power_dbm) for name in endpoints
+    }
+    downlinks = {name: path(name, hub, radars[name], shared.power_dbm) for name in endpoints}
+    return IsacLink(endpoints, settings, uplinks, downlinks)
 
 
 def _require_apart(radars: Mapping[str, Radar], settings: LinkSettings) -> None:

@@ -1,5 +1,6 @@
 """A trained model's inputs and codes, side by side."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from splitsense.data.dataset import Dataset
 from splitsense.experiments.folder import RunFolder
 from splitsense.experiments.job import Job
 from splitsense.experiments.parties import assemble
-from splitsense.experiments.replaying import MOST_VALUES, over, thinned
+from splitsense.experiments.replaying import MOST_VALUES, thinned
 from splitsense.learning import inputs
 from splitsense.learning.checkpoints import read_state
 from splitsense.learning.coordinator import stored_model
@@ -42,7 +43,7 @@ class Probe:
         objective, _ = stored_model(read_state(run.party()[0]))
         self._stores, roster = dataset.samples.stores, Roster(dataset.ids, 0, np.empty(0))
         coordinator, self._devices = assemble(
-            over(job, MemoryLink), self._stores, roster, objective, scratch, run
+            replace(job, stand_in=MemoryLink), self._stores, roster, objective, scratch, run
         )
         self._session, self._ids = coordinator.session, dataset.ids
 

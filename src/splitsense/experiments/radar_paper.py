@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from splitsense.experiments.comparing import Trial, make_trials, on_one_data_set, recipe_jobs, run_trials
-from splitsense.experiments.folder import RunFolder
+from splitsense.experiments.comparing import make_trials, on_one_data_set, recipe_jobs
 from splitsense.experiments.job import Job
 from splitsense.experiments.reading import find_samples
-from splitsense.progress import Progress
+from splitsense.experiments.trials import Study, Trial, run_trials
 from splitsense.settings.files import update
 from splitsense.settings.options import PathName
 from splitsense.settings.recipes import Values
@@ -30,18 +28,16 @@ def reproduce_radar(
     values: Values,
     size: str,
     repeats: int,
-    folder: Path,
-    jobs: int | None,
-    progress: Progress,
+    study: Study,
 ) -> "pd.DataFrame":
     if quick := size == "quick":
         values = {"training.steps": QUICK_STEPS} | values
     # As in the paper, the last radar coordinates.
     values = {"coordinator": first.experiment.coordinator or list(find_samples(first).sources)[-1]} | values
     chosen = on_one_data_set(recipe_jobs(source, RECIPES, {"settings": values}), first)
-    trials = make_trials(chosen, repeats, False, folder)
+    trials = make_trials(chosen, repeats, False, study, {})
     swept = _power_sweep(trials, POWERS_DBM[::2] if quick else POWERS_DBM)
-    table = run_trials([*trials, *swept], folder, jobs, progress)
+    table, folder = run_trials([*trials, *swept], study), study.folder
 
     from splitsense.report.radar_paper import write_radar_reproduction
 
@@ -56,9 +52,9 @@ def _power_sweep(trials: Sequence[Trial], powers_dbm: Sequence[float]) -> list[T
     """One run at each power. The samples stay the same; only the link's power changes."""
     swept = []
     for recipe in SWEPT_RECIPES:
-        job, folder, _ = next(trial for trial in trials if trial.job.experiment.recipe == recipe)
+        job, folder = next((t.job, t.folder) for t in trials if t.job.experiment.recipe == recipe)
         for power in powers_dbm if job.experiment.link.kind == "isac" else ():
             quiet = replace(job, experiment=update(job.experiment, {"link.power_dbm": power}))
-            place = RunFolder(folder.path.with_name(f"{folder.path.name}-at{power:g}dBm"))
+            place = folder.with_name(f"{folder.name}-at{power:g}dBm")
             swept.append(Trial(quiet, place, {"power_dbm": power}))
     return swept

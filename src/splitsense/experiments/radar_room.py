@@ -1,17 +1,16 @@
 """Writing the samples of the radar room, in parallel."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
-from splitsense.experiments.simulated import TEST_IDS, is_written, run_tasks
-from splitsense.progress import Progress
+from splitsense.experiments.simulated import TEST_IDS, Filling
 from splitsense.radio.pictures import picture
 from splitsense.radio.spectrogram import Spectrogram
 from splitsense.seeds import generator
@@ -61,18 +60,17 @@ class Stage:
             return [f"{name}/{label}/{number}.png"]
         return [f"{name}/{label}/{number}/{frame_name(time_s)}" for time_s in self.frames_s[name]]
 
-    def files(self) -> Iterator[str]:
-        for sample in map(self.cast.identify, range(self.cast.scene.samples)):
+    def files(self, indices: range | None = None) -> Iterator[str]:
+        for sample in map(self.cast.identify, indices or range(self.cast.scene.samples)):
             for name in (*self.radars, *self.cameras):
                 yield from self.places(name, *sample)
 
-    def write(self, folder: Path, jobs: int | None, progress: Progress) -> list[str]:
-        total, too_fast = self.cast.scene.samples, Counter[tuple[str, str]]()
+    def write(self, filling: Filling) -> list[str]:
+        folder, total, too_fast = filling.folder, self.cast.scene.samples, Counter[tuple[str, str]]()
         values = sum(radar.pulses * radar.radar.samples for radar in self.radars.values())
         size = min(500, max(1, VALUES_A_TASK // values))
-        tasks = [(self, folder.resolve(), range(at, min(at + size, total))) for at in range(0, total, size)]
         with writing(folder / "people.csv") as table:
-            for rows, found in run_tasks("Simulating", _write, tasks, jobs, progress):
+            for rows, found in filling.run("Simulating", partial(_write, self), self.files, total, size):
                 table.write(table_bytes(pd.DataFrame(rows), header=not table.tell()))
                 too_fast += found
         if self.cast.clips:
@@ -103,35 +101,32 @@ class Stage:
 
 
 def _write(
-    stage: Stage, folder: Path, indices: range
+    stage: Stage, folder: Path, indices: range, written: Set[str]
 ) -> tuple[list[dict[str, Any]], Counter[tuple[str, str]]]:
     """Returns a row about each person, and how often each radar and class was too fast for the picture."""
     rows, too_fast = [], Counter[tuple[str, str]]()
-    # On one thread the sums have one order, so the samples are the same for any number of workers.
-    with threadpool_limits(1):
-        for label, number in map(stage.cast.identify, indices):
-            person, seen = stage.watch(label, number)
-            for name, targets in seen.items():
-                receiver = stage.radars[name].receiver
-                too_fast[name, label] += targets.fastest_mps > -receiver.velocity_mps[0]
-                if not is_written(path := folder / stage.places(name, label, number)[0]):
-                    power_db = stage.sense(name, label, number, targets).power_db
-                    write_bytes(path, picture(power_db, receiver.settings), durable=False)
-            for name in stage.cameras:
-                paths = [folder / place for place in stage.places(name, label, number)]
-                if not all(map(is_written, paths)):
-                    for path, readings in zip(paths, stage.film(name, number, person), strict=True):
-                        write_bytes(path, depth_picture(readings), durable=False)
-            start, end = person.path[0], person.path[-1]
-            measures = {
-                "height_m": person.height_m,
-                "speed_mps": np.linalg.norm(end - start) / person.times_s[-1],
-                "heading_deg": person.heading_deg,
-                "x_m": start[0],
-                "y_m": start[1],
-            }
-            rounded = {key: round(float(value), 4) for key, value in measures.items()}
-            rows.append({"id": f"{label}/{number}", "label": label, **rounded, "clip": person.clip})
+    for label, number in map(stage.cast.identify, indices):
+        person, seen = stage.watch(label, number)
+        for name, targets in seen.items():
+            receiver = stage.radars[name].receiver
+            too_fast[name, label] += targets.fastest_mps > -receiver.velocity_mps[0]
+            if (place := stage.places(name, label, number)[0]) not in written:
+                power_db = stage.sense(name, label, number, targets).power_db
+                write_bytes(folder / place, picture(power_db, receiver.settings), durable=False)
+        for name in stage.cameras:
+            if not written >= set(places := stage.places(name, label, number)):
+                for place, readings in zip(places, stage.film(name, number, person), strict=True):
+                    write_bytes(folder / place, depth_picture(readings), durable=False)
+        start, end = person.path[0], person.path[-1]
+        measures = {
+            "height_m": person.height_m,
+            "speed_mps": np.linalg.norm(end - start) / person.times_s[-1],
+            "heading_deg": person.heading_deg,
+            "x_m": start[0],
+            "y_m": start[1],
+        }
+        rounded = {key: round(float(value), 4) for key, value in measures.items()}
+        rows.append({"id": f"{label}/{number}", "label": label, **rounded, "clip": person.clip})
     return rows, too_fast
 
 

@@ -43,9 +43,15 @@ def find_samples(job: Job) -> Catalog:
             # The pattern came with a trained model; new data need not follow it.
             catalog = read_layout(job.folder, None, filmed)
     wanted, own = data.devices, job.experiment.windows.device
-    matching.choose_devices(
-        catalog, [*wanted, own] if wanted and own in catalog.sources and job.name else wanted
-    )
+    if job.predicting:
+        matching.choose_devices(catalog, wanted)
+        return catalog
+    for name in () if job.holders and wanted else job.experiment.devices:
+        if name not in catalog.sources and name not in job.forms:
+            raise InputError(
+                f"Setting devices.{name}: there is no such device. {suggest(name, catalog.sources)}"
+            )
+    matching.choose_devices(catalog, [*wanted, own] if wanted and own in catalog.sources else wanted)
     return catalog
 
 
@@ -143,11 +149,6 @@ def read_dataset(
         samples = samples or matching.open_samples(catalog, experiment, job.forms, progress)
         dataset = divide(samples, _with_own_test_list(experiment, job.folder), lineage)
     samples = dataset.samples
-    for name in () if experiment.data.devices else experiment.energy.sensing_w or ():
-        if name not in samples.stores:
-            raise InputError(
-                f"Setting energy.sensing_w: there is no device '{name}'. {suggest(name, samples.stores)}"
-            )
     if experiment.coverage and not dataset.sizes["validation"]:
         dataset.notes.append(
             "With no validation part the interval is not calibrated, and is likely too narrow."

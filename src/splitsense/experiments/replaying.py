@@ -18,8 +18,10 @@ from splitsense.protocol import messages as m
 from splitsense.protocol.codecs import Matrix, make_codecs
 from splitsense.protocol.link import Endpoint
 from splitsense.protocol.packing import unpack
-from splitsense.settings.parts import Factory, Parts
-from splitsense.settings.schema import DeviceSettings, LinkSettings
+from splitsense.protocol.requests import Requests
+from splitsense.settings.hardware import LinkSettings
+from splitsense.settings.parts import Parts
+from splitsense.settings.schema import DeviceSettings
 
 MOST_STEPS = 40
 MOST_SAMPLES = 2000
@@ -60,11 +62,11 @@ class Tap:
         match message:
             case m.Setup():
                 self.ids = m.unpack_roster(message.roster)
-                _, self._codec = make_codecs(
-                    DeviceSettings.model_validate_json(message.settings), self._parts
-                )
+                settings = DeviceSettings.model_validate_json(message.settings)
+                _, self._codec = make_codecs(settings, self._parts)
+                self._requests = Requests(len(self.ids), message.training, settings.seed)
             case m.Request(int(step)):
-                rows = m.requested_rows(message, len(self.ids))
+                rows = self._requests.rows(message)
                 self._asked[step], self.asked_in_steps = rows[self._holds[rows]], True
             case m.Gradient(step, payload):
                 rows = self._asked.pop(step)
@@ -76,11 +78,6 @@ class Tap:
                 self.labels = np.frombuffer(payload, "<f4")
             case m.Weights():
                 self.got_weights = True
-
-
-def over(job: Job, link: Factory) -> Job:
-    """The job with another link."""
-    return replace(job, parts=replace(job.parts, given=job.parts.given | {"link.kind": link}))
 
 
 def replay(
@@ -103,6 +100,6 @@ def replay(
     if (secret := run.path / SECRET).exists():
         (scratch.path / SECRET).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(secret, scratch.path / SECRET)
-    coordinator, _ = prepare(over(job, recording_link), dataset, scratch)
+    coordinator, _ = prepare(replace(job, stand_in=recording_link), dataset, scratch)
     coordinator.train(stop, lambda stage, done, total: progress("Replaying", done, steps))
     return coordinator.journal.step, taps

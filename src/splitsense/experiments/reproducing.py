@@ -5,10 +5,12 @@ from typing import Unpack
 
 from splitsense.errors import InputError, suggest
 from splitsense.experiments.camera_paper import reproduce_camera
-from splitsense.experiments.comparing import Comparison, mark, require_possible
+from splitsense.experiments.comparing import Comparison, require_repeats
 from splitsense.experiments.folder import file_name
-from splitsense.experiments.job import RUNS, make_job, supplied
+from splitsense.experiments.job import RUNS, copy_examples, make_job, supplied
 from splitsense.experiments.radar_paper import reproduce_radar
+from splitsense.experiments.trials import Study
+from splitsense.experiments.workers import Workers
 from splitsense.progress import Progress, silent
 from splitsense.settings.options import Options, PathName, option_values
 from splitsense.settings.recipes import Values
@@ -31,6 +33,7 @@ def reproduce(
     quick: bool = False,
     full: bool = False,
     jobs: int | None = None,
+    cluster: object = None,
     out: PathName | None = None,
     progress: Progress = silent,
     **options: Unpack[Options],
@@ -61,12 +64,10 @@ def reproduce(
         if out is None
         else Path(out).expanduser()
     )
-    require_possible(folder, repeats, jobs)
-    first = supplied(first, progress, jobs)
-
-    from splitsense.report.pages import copy_examples
-
-    mark(folder)
-    copy_examples(first.experiment.scene.kind and first.folder, folder)
+    require_repeats(repeats)
+    study = Study(folder, Workers(jobs, cluster), progress)
+    first = supplied(first, progress, study.workers)
+    study.mark()
+    copy_examples(first, folder)
     run = reproduce_radar if paper == "radar" else reproduce_camera
-    return Comparison(folder.resolve(), run(source, first, values, size, repeats, folder, jobs, progress))
+    return Comparison(folder.resolve(), run(source, first, values, size, repeats, study))

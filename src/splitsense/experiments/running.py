@@ -18,6 +18,7 @@ from splitsense.experiments.job import RUNS, Job, make_job, supplied
 from splitsense.experiments.reading import read_dataset, warn_of
 from splitsense.experiments.simulated import SimulatedFolder
 from splitsense.experiments.trained import Run
+from splitsense.experiments.workers import Workers
 from splitsense.progress import Progress, silent
 from splitsense.settings.options import Options, PathName
 
@@ -71,6 +72,7 @@ def simulate(
     samples: int | None = None,
     seed: int | None = None,
     jobs: int | None = None,
+    cluster: object = None,
     settings: Mapping[str, Any] | None = None,
     progress: Progress = silent,
 ) -> Path:
@@ -84,7 +86,7 @@ def simulate(
 
     from splitsense.experiments.simulating import write_samples
 
-    folder = write_samples(job.experiment, Path(out).expanduser(), RUNS, jobs, progress)
+    folder = write_samples(job.experiment, Path(out).expanduser(), RUNS, Workers(jobs, cluster), progress)
     warn_of([], SimulatedFolder(folder).facts["notes"])
     return folder.resolve()
 
@@ -108,7 +110,7 @@ def _run(job: Job, out: PathName | None, overwrite: bool, progress: Progress, re
         if folder.finished or (folder.interrupted and not _resumes(folder, job, dataset)):
             (folder.path / "metrics.json").unlink(missing_ok=True)
             folder.drop_checkpoints()
-    train(with_threads(job, folder), dataset, folder, progress, report)
+    warn_of([], train(with_threads(job, folder), dataset, folder, progress, report))
     if folder is not target:
         target.replace_with(folder)
     return Run(target.path.resolve(), job.parts)

@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 
 from splitsense.data.dataset import Dataset
 from splitsense.experiments import alarms
-from splitsense.learning.coordinator import Coordinator
+from splitsense.learning.coordinator import Answers, Coordinator
 from splitsense.learning.objective import Objective, Values
+from splitsense.links.air import AirLink
+from splitsense.links.mixed import link_of
 from splitsense.protocol.messages import Rows
 
 
@@ -61,17 +63,19 @@ def choose_threshold(coordinator: Coordinator, dataset: Dataset) -> list[str]:
     )
 
 
-def evaluate(coordinator: Coordinator, dataset: Dataset) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
-    """The test part's tables and figures."""
+def evaluate(
+    coordinator: Coordinator, dataset: Dataset, part: str = "test"
+) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
+    """A part's tables and figures."""
     objective, devices = coordinator.session.objective, coordinator.switchboard.devices
-    rows = dataset.rows("test")
+    rows = dataset.rows(part)
     truth = dataset.labels.values[rows]
     without = {name: [other for other in devices if other != name] for name in devices}
     groups = [devices, *without.values(), *([name] for name in devices)]
     subsets = list(
         {tuple(subset): None for group in groups for subset in coordinator.scheme.viewpoints(group)}
     )
-    estimates, found = coordinator.answer(rows, subsets)
+    estimates, found = _answer(coordinator, rows, subsets)
     answers = dict(zip(subsets, found, strict=True))
 
     def pooled(group: Sequence[str]) -> tuple[Values, Rows]:
@@ -119,10 +123,24 @@ def evaluate(coordinator: Coordinator, dataset: Dataset) -> tuple[dict[str, pd.D
             "mean_width": float(np.mean(upper - lower)),
         }
     if objective.threshold is not None and len(rows):
-        scorer = _scorer(coordinator, dataset, "test")
+        scorer = _scorer(coordinator, dataset, part)
         tables["events"] = outcomes = scorer.outcomes(objective.guesses(estimates))
         figures["events"] = scorer.figures(outcomes) | {"threshold": objective.threshold}
     return tables, figures
+
+
+def _answer(
+    coordinator: Coordinator, rows: Rows, subsets: Sequence[Sequence[str]]
+) -> tuple[Values, list[Answers]]:
+    """What the air has added up cannot be taken apart, so there each subset sends for itself."""
+    estimates, found = coordinator.answer(rows, subsets)
+    links = (link_of(coordinator.switchboard.link, name) for name in coordinator.switchboard.devices)
+    if air := next((link for link in links if isinstance(link, AirLink)), None):
+        for index, subset in enumerate(subsets):
+            air.muted = set(air.endpoints) - set(subset)
+            found[index] = coordinator.answer(rows, [subset])[1][0] if air.muted else found[index]
+        air.muted = set()
+    return estimates, found
 
 
 def _by_class(truth: list[str], predicted: list[str]) -> dict[str, Any]:

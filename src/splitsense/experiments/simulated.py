@@ -2,16 +2,19 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
+
+from threadpoolctl import threadpool_limits
 
 from splitsense.errors import InputError
 from splitsense.experiments.folder import holds_files
+from splitsense.experiments.workers import Here, Workers
 from splitsense.progress import Progress
 from splitsense.settings.files import flatten, validate
 from splitsense.settings.recipes import Values
@@ -33,23 +36,52 @@ def is_written(path: Path | str) -> bool:
         return False
 
 
-def run_tasks(
-    stage: str,
-    work: Callable[..., Result],
-    tasks: Sequence[tuple[Any, ...]],
-    jobs: int | None,
-    progress: Progress,
-) -> Iterator[Result]:
-    """The results in order. Each task's last argument is its range of samples."""
-    from joblib import Parallel, cpu_count, delayed
+@dataclass(frozen=True)
+class _Stretch(Generic[Result]):
+    work: Callable[[Path, range, Set[str]], Result]
+    folder: Path
+    samples: range
+    written: Set[str]
 
-    # Starting a worker takes as long as three tasks.
-    workers, total = jobs or max(1, min(cpu_count(), len(tasks) // 3)), tasks[-1][-1].stop
-    progress(stage, 0, total)
-    results = Parallel(workers, return_as="generator", batch_size=1)(delayed(work)(*task) for task in tasks)
-    for task, result in zip(tasks, results, strict=True):
-        progress(stage, task[-1].stop, total)
-        yield result
+    def __call__(self, here: Here) -> Result:
+        # On one thread the sums have one order, so the samples are the same for any number of workers.
+        with threadpool_limits(1):
+            return self.work(here(self.folder), self.samples, self.written)
+
+
+@dataclass(frozen=True)
+class Filling:
+    """A folder that a simulation is being written to."""
+
+    folder: Path
+    workers: Workers
+    progress: Progress
+
+    def run(
+        self,
+        stage: str,
+        work: Callable[[Path, range, Set[str]], Result],
+        files: Callable[[range], Iterable[str]],
+        total: int,
+        size: int,
+    ) -> Iterator[Result]:
+        """The results, in order, of `work` on stretches of samples. It is told which `files` are there."""
+        firsts, folder = range(0, total, size), self.folder.resolve()
+        stretches = (range(first, min(first + size, total)) for first in firsts)
+        tasks = (
+            _Stretch(work, folder, part, {name for name in files(part) if is_written(f"{folder}/{name}")})
+            for part in stretches
+        )
+        # Starting a worker takes as long as three tasks.
+        processes = self.workers.processes(len(firsts) // (1 if self.workers.jobs else 3))
+        early, following = {}, 0
+        self.progress(stage, 0, total)
+        for done, (number, result) in enumerate(self.workers.map(tasks, processes), 1):
+            self.progress(stage, min(total, done * size), total)
+            early[number] = result
+            while following in early:
+                yield early.pop(following)
+                following += 1
 
 
 def room_values(room: Room) -> Values:

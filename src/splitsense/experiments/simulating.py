@@ -8,14 +8,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from splitsense.errors import InputError
 from splitsense.experiments.camera_link import Crossings
 from splitsense.experiments.folder import locked
 from splitsense.experiments.radar_room import Stage
-from splitsense.experiments.simulated import SimulatedFolder, folder_name, is_written
+from splitsense.experiments.simulated import Filling, SimulatedFolder, folder_name, is_written
+from splitsense.experiments.workers import Workers
 from splitsense.progress import Progress
-from splitsense.report.pages import EXAMPLES, scene_drawings, write_picture
-from splitsense.settings.scene import Room
+from splitsense.report.pages import scene_drawings, write_picture
+from splitsense.settings.scene import EXAMPLES, Room
 from splitsense.storage import write_bytes
 
 log = logging.getLogger("splitsense")
@@ -27,16 +27,14 @@ class Scene(Protocol):
 
     def files(self) -> Iterator[str]: ...
 
-    def write(self, folder: Path, jobs: int | None, progress: Progress) -> list[str]:
+    def write(self, filling: Filling) -> list[str]:
         """Returns notes for the user."""
 
     def examples(self) -> dict[str, Any]: ...
 
 
-def write_samples(room: Room, out: Path | None, parent: Path, jobs: int | None, progress: Progress) -> Path:
+def write_samples(room: Room, out: Path | None, parent: Path, workers: Workers, progress: Progress) -> Path:
     """Simulate what `out` lacks. Without `out`, the folder is one in `parent` that is named for the room."""
-    if jobs is not None and jobs < 1:
-        raise InputError(f"--jobs must be at least 1, not {jobs}.")
     scene: Scene = Crossings(room) if room.scene.kind == "camera-link" else Stage(room)
     folder = SimulatedFolder(out or parent / folder_name(room, scene.motions))
     complete = folder.is_complete(room)
@@ -47,7 +45,7 @@ def write_samples(room: Room, out: Path | None, parent: Path, jobs: int | None, 
     log.info("Simulating %s samples into %s.", f"{room.scene.samples:,}", folder.path)
     with locked(folder.path):
         folder.record(room, scene.motions, [], finished=False)
-        notes = scene.write(folder.path, jobs, progress)
+        notes = scene.write(Filling(folder.path, workers, progress))
         np.savez_compressed(file := io.BytesIO(), **examples)
         write_bytes(folder.path / EXAMPLES, file.getvalue())
         for name, draw in scene_drawings(folder.path).items():

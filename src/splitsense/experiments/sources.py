@@ -74,6 +74,6 @@ def _last_radar(devices: str | Sequence[str] | None) -> str:
 
 def default_places(experiment: Experiment, devices: Sequence[str]) -> Values:
     """Where the ISAC link is used and no radars are described, the devices stand as the paper's do."""
-    if experiment.link.kind != "isac" or experiment.radars or len(devices) > len(PAPER_POSITIONS):
+    if "isac" not in experiment.link_kinds or experiment.radars or len(devices) > len(PAPER_POSITIONS):
         return {}
     return {"radars": {name: {"position": at} for name, at in zip(devices, PAPER_POSITIONS, strict=False)}}

@@ -137,7 +137,7 @@ class Run:
         if records is None:
             experiment = update(experiment, {"data.folder": data})
         forms = trained_forms(RunFolder(self.folder))
-        return Job("", experiment, parts, experiment.data.folder, records, forms=forms), ids
+        return Job("", experiment, parts, experiment.data.folder, records, forms=forms, predicting=True), ids
 
     def _answer(
         self, job: Job, samples: matching.Samples, ids: list[str], columns: Mapping[str, Any]

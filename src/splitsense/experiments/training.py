@@ -10,9 +10,9 @@ from splitsense.data.dataset import Dataset
 from splitsense.data.records import LeftOut
 from splitsense.errors import InputError
 from splitsense.experiments import scoring
-from splitsense.experiments.costs import costs
+from splitsense.experiments.costs import run_costs
 from splitsense.experiments.folder import FORMAT, RunFolder, locked
-from splitsense.experiments.job import Job
+from splitsense.experiments.job import Job, copy_examples
 from splitsense.experiments.parties import assemble, default_threads, torch_settings
 from splitsense.learning.checkpoints import read_state
 from splitsense.learning.coordinator import Coordinator, stored_model
@@ -20,7 +20,6 @@ from splitsense.learning.device import Device
 from splitsense.learning.objective import Objective
 from splitsense.learning.session import Roster
 from splitsense.progress import Progress
-from splitsense.report.pages import copy_examples, write_run_report
 from splitsense.settings.files import update
 from splitsense.storage import write_bytes, write_json, write_table
 
@@ -28,12 +27,10 @@ log = logging.getLogger("splitsense")
 SILENCE_WORTH_A_NOTE = 0.05
 
 
-def with_threads(job: Job, folder: RunFolder, default: int | None = None) -> Job:
+def with_threads(job: Job, folder: RunFolder) -> Job:
     """Fix the thread count, on which the last digits depend. A resumed run keeps the one it had."""
     begun = folder.interrupted or folder.finished
-    threads = job.experiment.threads or (
-        folder.experiment().threads if begun else default or default_threads()
-    )
+    threads = job.experiment.threads or (folder.experiment().threads if begun else default_threads())
     return replace(job, experiment=update(job.experiment, {"threads": threads}))
 
 
@@ -50,8 +47,11 @@ def prepare(job: Job, dataset: Dataset, folder: RunFolder) -> tuple[Coordinator,
     return assemble(job, dataset.samples.stores, roster, objective, folder, earlier)
 
 
-def train(job: Job, dataset: Dataset, folder: RunFolder, progress: Progress, report: bool) -> None:
-    """Train, or resume, and test. The folder counts as finished only once everything is in it."""
+def train(job: Job, dataset: Dataset, folder: RunFolder, progress: Progress, report: bool) -> list[str]:
+    """Train, or resume, and test. The folder counts as finished only once everything is in it.
+
+    Returns what the user should be told, beyond the data set's notes.
+    """
     experiment, fingerprint = job.experiment, dataset.fingerprint()
     name = experiment.training.callback
     callback = job.parts.find("training.callback", name, {}) if name else None
@@ -73,13 +73,16 @@ def train(job: Job, dataset: Dataset, folder: RunFolder, progress: Progress, rep
                 partial(scoring.test_point, coordinator, dataset) if experiment.training.test_curve else dict
             )
             coordinator.train(callback, progress, watch)
-            _conclude(job, dataset, folder, coordinator, report)
+            notes = _conclude(job, dataset, folder, coordinator, report)
             folder.drop_checkpoints()
+    return notes
 
 
-def _conclude(job: Job, dataset: Dataset, folder: RunFolder, coordinator: Coordinator, report: bool) -> None:
+def _conclude(
+    job: Job, dataset: Dataset, folder: RunFolder, coordinator: Coordinator, report: bool
+) -> list[str]:
     experiment = job.experiment
-    notes = [*dataset.notes, *scoring.choose_threshold(coordinator, dataset)]
+    notes = scoring.choose_threshold(coordinator, dataset)
     away = coordinator.save()
     if experiment.start_from:
         for name in job.forms.keys() - dataset.samples.stores.keys():
@@ -92,14 +95,12 @@ def _conclude(job: Job, dataset: Dataset, folder: RunFolder, coordinator: Coordi
         notes.append(
             f"No device was heard for {figures['unanswered']} test samples; they got the baseline's answer."
         )
-        log.warning(notes[-1])
     for name, account in coordinator.switchboard.ledger.devices.items():
         if account.silent_steps > SILENCE_WORTH_A_NOTE * coordinator.journal.step * (not job.link):
             notes.append(
                 f"{name} was not heard in {account.silent_steps:,} of {coordinator.journal.step:,} steps."
             )
-            log.warning(notes[-1])
-    copy_examples(experiment.scene.kind and job.folder, folder.path)
+    copy_examples(job, folder.path)
     metrics = {
         "format": FORMAT,
         "name": job.name,
@@ -111,9 +112,9 @@ def _conclude(job: Job, dataset: Dataset, folder: RunFolder, coordinator: Coordi
         "batch_size": experiment.training.batch_size,
         **{f"{part}_samples": size for part, size in dataset.sizes.items()},
         **figures,
-        **costs(coordinator, dataset),
+        **run_costs(coordinator, dataset),
         "left_out": len(dataset.left_out),
-        "notes": notes,
+        "notes": [*dataset.notes, *notes],
     }
     groups = [dataset.groups.get(sample, "") for sample in dataset.ids]
     tables |= {
@@ -128,5 +129,8 @@ def _conclude(job: Job, dataset: Dataset, folder: RunFolder, coordinator: Coordi
     for name, table in tables.items():
         write_table(folder.path / f"{name}.csv", table)
     if report:
+        from splitsense.report.pages import write_run_report
+
         write_run_report(folder.path, metrics)
     write_json(folder.path / "metrics.json", metrics)
+    return notes

@@ -67,13 +67,14 @@ def _average(
             raise Malformed(name, f"it sent {update.count:,} weights")
         with vetting(name):
             parts.append(
-                decode_finite(session.uplink, update.payload, (1, update.count)) * np.float32(shares[name])
+                decode_finite(session.uplinks[name], update.payload, (1, update.count))
+                * np.float32(shares[name])
             )
         if parts[-1].shape != parts[0].shape:
             raise Malformed(name, "its weights do not match the others'")
     first, *others = parts
     rng = generator(session.experiment.seed, "coordinator", step)
-    return m.Weights(first.size, session.downlink.encode(sum(others, first), rng))
+    return m.Weights(first.size, session.downlinks[next(iter(updates))].encode(sum(others, first), rng))
 
 
 class WeightAveraging:

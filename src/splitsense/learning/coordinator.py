@@ -10,7 +10,6 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from splitsense.learning.batches import Batches
 from splitsense.learning.checkpoints import Shelf, State, write_state
 from splitsense.learning.control import Callback, StepPlan, StepState, consult
 from splitsense.learning.objective import Objective, Values
@@ -71,9 +70,7 @@ class Coordinator:
         """`watch` adds its own figures to each point of the history."""
         session, settings = self.session, self.session.experiment.training
         assert settings.steps and settings.batch_size and settings.evaluate_every
-        count = session.roster.training
-        classes = session.roster.labels[:count].astype(np.int64) if session.objective.classes else None
-        batches = Batches(count, classes, settings.balance, session.experiment.seed)
+        batches = session.batches()
 
         started = time.perf_counter()
         self.scheme.start(self._shelf)
@@ -87,6 +84,7 @@ class Coordinator:
                 else StepPlan()
             )
             if not plan.stop:
+                session.place = journal.samples
                 rows = batches.take(journal.samples, int(plan.batch_size or settings.batch_size))
                 devices = [
                     name for name in self.switchboard.devices if plan.devices is None or name in plan.devices

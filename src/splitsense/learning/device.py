@@ -21,6 +21,7 @@ from splitsense.models.timed import Summarised
 from splitsense.protocol import messages as m
 from splitsense.protocol.codecs import decode_finite, make_codecs
 from splitsense.protocol.packing import pack
+from splitsense.protocol.requests import Requests
 from splitsense.seeds import generator
 from splitsense.settings.parts import Parts
 from splitsense.settings.schema import DeviceSettings
@@ -95,6 +96,7 @@ class Device:
         self._settings = settings = DeviceSettings.model_validate_json(setup.settings)
         self._uplink, self._downlink = make_codecs(settings, self._parts)
         self._positions = self._store.positions(m.unpack_roster(setup.roster))
+        self.requests = Requests(len(self._positions), setup.training, settings.seed)
         self._training = np.flatnonzero(self._positions[: setup.training] >= 0)
         samples = self._find_scaling()
 
@@ -151,7 +153,7 @@ class Device:
         return samples
 
     def _serve(self, request: m.Request) -> m.Message:
-        rows = m.requested_rows(request, len(self._positions))
+        rows = self.requests.rows(request)
         if not len(rows := rows[self._positions[rows] >= 0]):
             raise ValueError("the device has none of the samples asked for")
         self._awaiting = None

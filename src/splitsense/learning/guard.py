@@ -96,7 +96,7 @@ class Guard:
     def _count(self, request: m.Request) -> None:
         if not 0 < request.count <= MAX_BATCH or request.count * self._bits > 8 * MAX_CODE_BYTES:
             raise ValueError(f"it asks for {request.count} samples at once")
-        np.add.at(self._counts, rows := m.requested_rows(request, len(self._ids)), 1)
+        np.add.at(self._counts, rows := self._device.requests.rows(request), 1)
         if self._counts[rows].max() > self._limits.max_requests:
             raise Refusal(
                 f"A sample was asked for more than {self._limits.max_requests:,} times (--max-requests)."

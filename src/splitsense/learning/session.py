@@ -1,7 +1,7 @@
 """What the coordinator knows once the devices are set up, and how it asks them for codes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from splitsense.errors import Malformed, vetting
+from splitsense.learning.batches import batches
 from splitsense.learning.objective import Objective, Values
 from splitsense.learning.switchboard import Switchboard
 from splitsense.models import Shape
@@ -18,6 +19,7 @@ from splitsense.protocol import messages as m
 from splitsense.protocol.codecs import Codec, decode_finite, make_codecs
 from splitsense.protocol.ledger import Purpose
 from splitsense.protocol.packing import unpack
+from splitsense.protocol.requests import Epochs, Requests
 from splitsense.settings.parts import Parts
 from splitsense.settings.schema import Experiment
 from splitsense.settings.windows import OTHER_HORIZONS
@@ -57,9 +59,19 @@ def _sound(reply: m.Message | None) -> m.Ready:
     for shape, most in ((reply.input_shape, MAX_INPUT_VALUES), (reply.code_shape, MAX_CODE_VALUES)):
         if not 0 < len(shape) <= 5 or min(shape) < 1 or math.prod(shape) > most:
             raise ValueError(f"it has the shape {shape[:8]}")
-    if min(reply.parameters, reply.operations, reply.training_operations) < 0:
+    if (
+        min(reply.parameters, reply.operations, reply.training_operations, reply.stored, reply.activations)
+        < 0
+    ):
         raise ValueError("it has a negative size")
     return reply
+
+
+def chunks(rows: m.Rows, devices: Iterable[m.Ready]) -> list[m.Rows]:
+    """The rows in pieces that are small enough for one request."""
+    largest = max(math.prod(shape) for ready in devices for shape in (ready.input_shape, ready.code_shape))
+    size = max(1, min(1024, MOST_VALUES_A_MESSAGE // largest))
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 class Session:
@@ -89,51 +101,62 @@ class Session:
             self.lessons = torch.from_numpy(objective.targets(wanted)).to(accelerator)
 
         self.own = experiment.windows.device
-        self.uplink, self.downlink = make_codecs(experiment.device_settings(""), parts)
-        outputs = len(objective.prior) if experiment.training.scheme == "average" else 0
-        self._uplinks: dict[str, Codec] = {}
+        self.requests = Requests(len(roster.ids), roster.training, experiment.seed)
+        self.place = 0
+        """Of this step's batch, in the stream of training samples."""
+        self.uplinks: dict[str, Codec] = {}
+        self.downlinks: dict[str, Codec] = {}
+        alike: dict[str, list[str]] = {}
+        for name in switchboard.devices:
+            alike.setdefault(
+                experiment.device_settings(name).model_dump_json(exclude_defaults=True), []
+            ).append(name)
         ids = m.pack_roster(roster.ids)
-        for own in (False, True):
-            if names := [name for name in switchboard.devices if (name == self.own) == own]:
-                told = experiment.device_settings(names[0])
-                text = told.model_dump_json(exclude_defaults=True).encode()
-                switchboard.post(m.Setup(text, ids, roster.training, outputs), names)
-                self._uplinks |= dict.fromkeys(names, make_codecs(told, parts)[0])
+        outputs = len(objective.prior) if experiment.training.scheme == "average" else 0
+        for told, names in alike.items():
+            switchboard.post(m.Setup(told.encode(), ids, roster.training, outputs), names)
+            uplink, downlink = make_codecs(experiment.device_settings(names[0]), parts)
+            self.uplinks |= dict.fromkeys(names, uplink)
+            self.downlinks |= dict.fromkeys(names, downlink)
         replies = switchboard.exchange("setup")
         self.ready, self.holds = {}, {}
         for name in switchboard.devices:
             with vetting(name):
                 self.ready[name] = ready = _sound(replies.get(name))
                 self.holds[name] = unpack(ready.holds, 1, len(roster.ids)) == 1
+        self._sample_s = {
+            name: ready.training_operations / experiment.on(name, experiment.processor).operations_per_s
+            for name, ready in self.ready.items()
+        }
         self.frozen: dict[bytes, Heard] | None = None
         """Once the encoders no longer change, the validation samples' codes, which then cross only once."""
         self.code_shapes = known | {name: ready.code_shape for name, ready in self.ready.items()}
+
+    def batches(self) -> Epochs:
+        count, experiment = self.roster.training, self.experiment
+        classes = self.roster.labels[:count].astype(np.int64) if self.objective.classes else None
+        return batches(count, classes, experiment.training.balance, experiment.seed)
 
     def mask(self, devices: Sequence[str]) -> Tensor:
         return torch.tensor([float(name in devices) for name in self.code_shapes])
 
     def chunks(self, rows: m.Rows) -> list[m.Rows]:
-        """The rows in pieces that are small enough for one request."""
-        largest = max(
-            math.prod(shape) for r in self.ready.values() for shape in (r.input_shape, r.code_shape)
-        )
-        size = max(1, min(1024, MOST_VALUES_A_MESSAGE // largest))
-        return [rows[start : start + size] for start in range(0, len(rows), size)]
+        return chunks(rows, self.ready.values())
 
     def ask(
         self, step: int | None, rows: m.Rows, devices: Sequence[str], purpose: Purpose, moment: object
     ) -> dict[str, m.Message]:
         """Send a request, with whatever is queued, to those of the devices that hold any of the rows."""
         held = {name: count for name in devices if (count := int(self.holds[name][rows].sum()))}
-        self.switchboard.post(m.request(step, rows, len(self.roster.ids)), list(held))
+        self.switchboard.post(self.requests.of(step, rows, self.place), list(held))
         replies = self.switchboard.exchange(purpose, moment, held)
         if purpose == "training":
-            slowest = max(
-                (self.ready[name].training_operations * count for name, count in held.items()), default=0
+            self.switchboard.ledger.compute_s += max(
+                (self._sample_s[name] * count for name, count in held.items()), default=0
             )
-            self.switchboard.ledger.compute_s += slowest / self.experiment.link.operations_per_s
             for name, count in held.items():
                 account = self.switchboard.ledger.devices[name]
+                account.requests += 1
                 account.samples += count if name in replies else 0
                 account.silent_steps += name not in replies and step is not None
         return replies
@@ -161,7 +184,7 @@ class Session:
                 present[:, column] = held = self.holds[name][rows]
                 with vetting(name):
                     values[held] = decode_finite(
-                        self._uplinks[name], reply.payload, (int(held.sum()), values.shape[1])
+                        self.uplinks[name], reply.payload, (int(held.sum()), values.shape[1])
                     )
             codes.append(torch.from_numpy(values).view(-1, *shape).to(self.accelerator))
         return Heard(codes, torch.from_numpy(present).to(self.accelerator))

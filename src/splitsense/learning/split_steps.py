@@ -38,6 +38,7 @@ class SplitSteps:
         outputs = session.lessons.shape[1] if experiment.coverage else len(session.objective.prior)
         self.decider = build_decider(experiment, session.parts, input_shape, shapes, outputs)
         self._fresh = not trained
+        self._downlinks = {name: experiment.on(name, experiment.codec).downlink for name in shapes}
         sample = [torch.zeros(1, *shape, requires_grad=True) for shape in shapes.values()]
         self.size = (
             measure(self.decider, sample, torch.ones(1, len(shapes))) if session.roster.training else Size()
@@ -85,12 +86,13 @@ class SplitSteps:
             gradient = torch.zeros_like(code) if code.grad is None else code.grad
             if not (held := session.holds[name][rows]).all():
                 gradient = gradient[torch.from_numpy(held)]
-            same = next((names for other, names in groups if torch.equal(other, gradient)), None)
+            alike = (group for group in groups if self._downlinks[group[1][0]] == self._downlinks[name])
+            same = next((names for other, names in alike if torch.equal(other, gradient)), None)
             if same is None:
                 groups.append((gradient, same := []))
             same.append(name)
         for gradient, names in groups:
-            payload = session.downlink.encode(gradient.flatten(1).cpu().numpy(), rng)
+            payload = session.downlinks[names[0]].encode(gradient.flatten(1).cpu().numpy(), rng)
             session.switchboard.post(m.Gradient(step, payload), names, dict.fromkeys(names, len(gradient)))
         return loss
 

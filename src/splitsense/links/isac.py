@@ -10,7 +10,7 @@ from splitsense.links.packets import Inbox, packet_shape, to_packets
 from splitsense.protocol.link import Endpoint, Frame
 from splitsense.radio import modem
 from splitsense.radio.modem import Packets, Path
-from splitsense.settings.schema import LinkSettings
+from splitsense.settings.hardware import LinkSettings
 
 
 def airtime_s(path: Path, count: int, size: int) -> float:

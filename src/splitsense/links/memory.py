@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from splitsense.protocol.link import Delivery, Endpoint, Frame
-from splitsense.settings.schema import LinkSettings
+from splitsense.settings.hardware import LinkSettings
 
 
 class MemoryLink:
@@ -21,6 +21,10 @@ class MemoryLink:
 
     def seconds(self, payload: bytes) -> float:
         return 8 * len(payload) / self.rate_bps
+
+    def code_seconds(self, payload: bytes, values: int) -> float:
+        """The airtime of a message that holds so many values of codes, if nothing is lost."""
+        return self.seconds(payload)
 
     def downlink(self, frame: Frame, rng: np.random.Generator) -> tuple[dict[str, bytes], float]:
         """What each receiver gets of one frame (leave out those that miss it), and its airtime."""

@@ -8,7 +8,7 @@ import numpy as np
 from splitsense.links.memory import MemoryLink
 from splitsense.protocol.link import Endpoint, Frame
 from splitsense.radio import Reals
-from splitsense.settings.schema import LinkSettings
+from splitsense.settings.hardware import LinkSettings
 
 
 class Fades(NamedTuple):

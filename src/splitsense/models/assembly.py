@@ -11,7 +11,7 @@ from splitsense.errors import InputError
 from splitsense.models import Shape, hetsl, lean, timed
 from splitsense.models.components import Components, NoisyHead
 from splitsense.models.deciders import Decider, Forecaster
-from splitsense.models.fusion import Average, Concatenation, WeightedAverage, WithOwn
+from splitsense.models.fusion import Average, CatchingUp, Concatenation, WeightedAverage, WithOwn
 from splitsense.models.motion import Motion
 from splitsense.models.published import radar_cnn
 from splitsense.models.splitting import cut, widen
@@ -93,17 +93,20 @@ def build_decider(
 ) -> Decider:
     """For a forecast with an interval, `outputs` is the number of horizons."""
     settings, own, coverage = experiment.model, experiment.windows.device, experiment.coverage
-    fusion = _fusion(experiment, parts, code_shapes)
+    width = outputs + 2 * bool(coverage)
+    splits = [experiment.on(name, settings).split for name in code_shapes]
+    split = splits[0]
+    if settings.head is None and len(set(splits)) > 1:
+        split, fusion = _catching_up(experiment, parts, input_shape, code_shapes)
+    else:
+        fusion = _fusion(experiment, parts, code_shapes)
     codes = [torch.zeros(2, *shape) for shape in code_shapes.values()]
     fused = output_shape("fusion", fusion, codes, torch.ones(2, len(codes)))
-    width = outputs + 2 * bool(coverage)
     head: nn.Module
-    if settings.head is None and settings.split is not None:
-        front, head = cut(build_network(settings, parts, input_shape, width), settings.split)
+    if settings.head is None and split is not None:
+        front, head = cut(build_network(settings, parts, input_shape, width), split)
         if not list(head.parameters()):
-            raise InputError(
-                f"Setting model.split = {settings.split}: the coordinator needs the output layer."
-            )
+            raise InputError(f"Setting model.split = {split}: the coordinator needs the output layer.")
         expected = output_shape("network", front, torch.zeros(2, *input_shape))
         if fused[0] != expected[0]:
             widen(head, fused[0] / expected[0])
@@ -121,6 +124,21 @@ def build_decider(
         return Decider(fusion, head, len(codes), outputs * (experiment.data.task == "events"))
     sizes = code_shapes[own][0], outputs
     return Forecaster(fusion, head, len(codes), list(code_shapes).index(own), sizes, coverage)
+
+
+def _catching_up(
+    experiment: Experiment, parts: Parts, input_shape: Shape, shapes: Mapping[str, Shape]
+) -> tuple[int, nn.Module]:
+    """The codes meet at the latest of the split points. Returns that, and the way there."""
+    networks = {name: build_network(experiment.model, parts, input_shape, 2) for name in shapes}
+    kept = {
+        name: len(cut(network, experiment.on(name, experiment.model).split or 0)[0])
+        for name, network in networks.items()
+    }
+    latest = max(kept.values())
+    rest = {name: cut(cut(network, latest)[0], kept[name])[1] for name, network in networks.items()}
+    level = {name: output_shape("network", rest[name], torch.zeros(2, *shapes[name])) for name in shapes}
+    return latest, CatchingUp(list(rest.values()), _fusion(experiment, parts, level))
 
 
 def _fusion(experiment: Experiment, parts: Parts, shapes: Mapping[str, Shape]) -> nn.Module:

@@ -86,3 +86,16 @@ class WithOwn(nn.Module):
                 self.fusion([codes[index] for index in self.others], present[:, self.others]).flatten(1)
             )
         return torch.cat(parts, 1)
+
+
+class CatchingUp(nn.Module):
+    """For devices that stop at an earlier layer than the others: their remaining layers, then the fusion."""
+
+    def __init__(self, layers: Sequence[nn.Module], fusion: nn.Module) -> None:
+        super().__init__()
+        self.layers, self.fusion = nn.ModuleList(layers), fusion
+
+    def forward(self, codes: Sequence[Tensor], present: Tensor) -> Tensor:
+        level = [layers(code.clone()) for layers, code in zip(self.layers, codes, strict=True)]
+        fused: Tensor = self.fusion(weighted(level, (present > 0).to(present)), present)
+        return fused

@@ -16,6 +16,10 @@ class Size(NamedTuple):
     """For one sample, forwards."""
     training_operations: int = 0
     """For one sample, forwards and backwards, without a summary that is worked out once."""
+    stored: int = 0
+    """Its weights, learned or fixed."""
+    activations: int = 0
+    """The values that one sample makes on its way through."""
 
 
 def trainable(module: nn.Module) -> list[nn.Parameter]:
@@ -29,6 +33,14 @@ def measure(module: nn.Module, *sample: Tensor | list[Tensor]) -> Size:
     if isinstance(probe, Summarised):
         assert isinstance(sample[0], Tensor)
         fixed, sample, probe = probe.summary.operations, (probe.summary(sample[0]),), probe.rest
+    made: dict[int, Tensor] = {}
+
+    def keep(layer: nn.Module, given: tuple[object, ...], output: object) -> None:
+        # Views, and layers that work in place, take no memory of their own.
+        made.update({t.data_ptr(): t for t in (*given, output) if isinstance(t, Tensor)})
+
+    for layer in probe.modules():
+        layer.register_forward_hook(keep)
     with (
         FlopCounterMode(display=False) as counter,
         torch.enable_grad(),
@@ -40,4 +52,5 @@ def measure(module: nn.Module, *sample: Tensor | list[Tensor]) -> Size:
         if output.requires_grad:
             output.sum().backward()
     parameters = sum(parameter.numel() for parameter in trainable(module))
-    return Size(parameters, fixed + forwards // 2, counter.get_total_flops() // 2)
+    stored, activations = (sum(map(Tensor.numel, held.values())) for held in (module.state_dict(), made))
+    return Size(parameters, fixed + forwards // 2, counter.get_total_flops() // 2, stored, activations)

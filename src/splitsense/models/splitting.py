@@ -27,6 +27,16 @@ def cut(network: nn.Module, after: int | str) -> tuple[nn.Sequential, nn.Sequent
     return nn.Sequential(*list(network)[:after]), nn.Sequential(*list(network)[after:])
 
 
+def split_points(network: nn.Module) -> list[int | str]:
+    """Between the blocks: before each layer that learns, but the first. A layer's name, if it has one."""
+    layers = list(cut(network, 0)[1])
+    learning = [
+        at for at, layer in enumerate(layers) if list(layer.parameters()) and not isinstance(layer, _NORMS)
+    ]
+    names = list(network._modules)
+    return [at if names[at - 1].isdigit() else names[at - 1] for at in learning[1:]]
+
+
 def widen(layers: nn.Sequential, factor: float) -> None:
     """Make the layers take `factor` times as many input channels, as concatenated codes have."""
     for index, layer in enumerate(layers):

@@ -17,7 +17,7 @@ from splitsense.network.server import Line, Server
 from splitsense.network.wire_pb2 import Down
 from splitsense.protocol import messages as m
 from splitsense.protocol.link import Delivery, Frame
-from splitsense.settings.schema import LinkSettings
+from splitsense.settings.schema import Experiment
 from splitsense.storage import write_bytes
 
 log = logging.getLogger("splitsense")
@@ -169,10 +169,11 @@ class Hub:
 
 
 class NetworkLink(MemoryLink):
-    """Airtime is what the same bytes would take at `link.rate_bps`, as it is in one process."""
+    """Airtime is what the same bytes would take at each device's rate, as it is in one process."""
 
-    def __init__(self, hub: Hub, settings: LinkSettings, threads: int) -> None:
-        super().__init__({name: lambda payload: None for name in hub.names}, settings)
+    def __init__(self, hub: Hub, experiment: Experiment, threads: int) -> None:
+        super().__init__({name: lambda payload: None for name in hub.names}, experiment.link)
+        self.links = {name: MemoryLink({}, experiment.on(name, experiment.link)) for name in hub.names}
         self._hub, self._threads = hub, threads
 
     def exchange(self, frames: Sequence[Frame], rng: np.random.Generator | None) -> Delivery:
@@ -190,7 +191,7 @@ class NetworkLink(MemoryLink):
             self._hub.setbacks.clear()
         return Delivery(
             replies,
-            [self.seconds(frame.payload) for frame in frames],
-            {name: self.seconds(reply) for name, reply in replies.items()},
+            [max(self.links[name].seconds(frame.payload) for name in frame.to) for frame in frames],
+            {name: self.links[name].seconds(reply) for name, reply in replies.items()},
             {name: len(reply) for name, reply in replies.items()},
         )

@@ -30,6 +30,7 @@ class Account(msgspec.Struct):
     downlink: Traffic = msgspec.field(default_factory=Traffic)
     samples: int = 0
     """Samples that went through its encoder."""
+    requests: int = 0
     silent_steps: int = 0
     """Steps at which it was asked and no answer arrived."""
 

@@ -2,15 +2,20 @@
 
 import zlib
 from collections.abc import Sequence
+from typing import Annotated
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from splitsense.protocol.packing import inflate, pack, unpack
+from splitsense.protocol.packing import inflate
 
 Rows = NDArray[np.int64]
 """Samples, as positions in the roster that `Setup` carried."""
+
+
+MAX_ROSTER = 10_000_000
+_Roster = Annotated[list[str], msgspec.Meta(max_length=MAX_ROSTER)]
 
 
 class _Message(msgspec.Struct, array_like=True):
@@ -36,6 +41,8 @@ class Ready(_Message, tag=2):
     parameters: int
     operations: int
     training_operations: int
+    stored: int = 0
+    activations: int = 0
 
 
 class Request(_Message, tag=3):
@@ -43,7 +50,8 @@ class Request(_Message, tag=3):
 
     step: int | None
     count: int
-    rows: bytes
+    rows: bytes | int | tuple[int, int]
+    """As `Requests` spells them."""
 
 
 class Codes(_Message, tag=4):
@@ -136,12 +144,5 @@ def pack_roster(ids: Sequence[str]) -> bytes:
 
 
 def unpack_roster(roster: bytes) -> list[str]:
-    return msgspec.msgpack.decode(inflate(roster), type=list[str])
-
-
-def request(step: int | None, rows: Rows, roster_size: int) -> Request:
-    return Request(step, len(rows), pack(rows, roster_size.bit_length()))
-
-
-def requested_rows(message: Request, roster_size: int) -> Rows:
-    return unpack(message.rows, roster_size.bit_length(), message.count).astype(np.int64)
+    ids: list[str] = msgspec.msgpack.decode(inflate(roster), type=_Roster)
+    return ids

@@ -16,9 +16,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from splitsense.report import plots, radar_plots, scene_plots, time_plots, wording
+from splitsense.settings.scene import EXAMPLES
 from splitsense.storage import read_table, write_bytes, writing
 
-EXAMPLES = "scene.npz"
 MOST_PLOTTED_CLASSES = 500
 MOST_LEFT_OUT_SHOWN = 100
 
@@ -56,6 +56,7 @@ def write_run_report(folder: Path, metrics: Mapping[str, Any]) -> Path:
         m=metrics,
         tested=tested,
         baselines=wording.forecast_lines(metrics),
+        bottlenecks=wording.bottleneck_lines(metrics),
         left_out=read_table(folder / "left-out.csv").head(MOST_LEFT_OUT_SHOWN).to_dict("records"),
         settings=(folder / "experiment.toml").read_text(encoding="utf-8"),
     )
@@ -88,42 +89,11 @@ def scene_drawings(folder: Path) -> dict[str, Callable[[], Figure]]:
     return {name: partial(draw, scene) for name, draw, needed in drawings if needed in scene}
 
 
-def copy_examples(data: Path | None, folder: Path) -> None:
-    """Let a report show the scene that its data came from, if that was simulated."""
-    if data and (data / EXAMPLES).exists():
-        write_bytes(folder / EXAMPLES, (data / EXAMPLES).read_bytes())
-
-
 def histories_of(folder: Path, trials: pd.DataFrame) -> dict[str, list[pd.DataFrame]]:
     return {
         str(recipe): [pd.read_csv(folder / trial / "history.csv") for trial in runs["folder"]]
         for recipe, runs in trials.groupby(wording.schemes(trials), sort=False)
     }
-
-
-def write_comparison_report(folder: Path, name: str, trials: pd.DataFrame) -> Path:
-    task, histories = trials["task"].iloc[0], histories_of(folder, trials)
-    drawings: dict[str, Callable[[], Figure]] = {
-        "box-test": partial(
-            plots.boxes, trials, wording.metric_of(task), f"test {wording.metric_name(task)}"
-        ),
-        "curve-steps": partial(plots.curves, histories, task, "step"),
-    }
-    if trials["airtime_seconds"].any():
-        drawings["box-airtime"] = partial(plots.boxes, trials, "airtime_seconds", "airtime of training (s)")
-        drawings["curve-airtime"] = partial(plots.curves, histories, task, "airtime_seconds")
-    header, rows = wording.comparison_table(trials)
-    return write_page(
-        folder,
-        "comparison.html",
-        task,
-        drawings,
-        name=name,
-        header=header,
-        rows=rows,
-        baselines=wording.baselines(trials),
-        trials=trials.to_dict("records"),
-    )
 
 
 def write_page(

@@ -38,9 +38,9 @@ def canvas(width: float = 4.8, height: float = 3.2) -> tuple[Figure, Axes]:
     return figure, figure.add_subplot()
 
 
-def short(name: str) -> str:
+def short(name: str, most: int = 24) -> str:
     name = "".join(c if c.isprintable() else " " for c in name)
-    return name if len(name) <= 24 else f"{name[:23]}…"
+    return name if len(name) <= most else f"{name[: most - 1]}…"
 
 
 def logarithmic(axes: Axes, along: str) -> None:
@@ -62,7 +62,7 @@ def curves(
     part: str = "validation",
 ) -> Figure:
     """A part's figure as training goes: each recipe's mean over its runs, and their range."""
-    figure, axes = canvas(5.6 if len(histories) > 1 else 4.8)
+    figure, axes = canvas(4.8 if len(histories) == 1 else 4.6 + 0.06 * min(48, max(16, *map(len, histories))))
     column = f"{part}_{metric_of(task)}"
     label = f"{part} {metric_name(task)}"
     if all(run[column].isna().all() for runs in histories.values() for run in runs):
@@ -77,7 +77,7 @@ def curves(
         if len(histories) > 1 and not x.any():
             continue
         colour = f"C{index}" if index else BLUE
-        axes.plot(x, values.mean(), marker="o", markersize=2.5, color=colour, label=short(recipe))
+        axes.plot(x, values.mean(), marker="o", markersize=2.5, color=colour, label=short(recipe, 48))
         if len(runs) > 1:
             axes.fill_between(x, values.min(), values.max(), color=colour, alpha=0.15, linewidth=0)
     axes.set(xlabel=AXES[against], ylabel=label)

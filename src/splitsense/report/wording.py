@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import pandas as pd
 
+    from splitsense.settings.schema import DeviceSettings
+
 NONE = "–"
 
 
@@ -22,12 +24,14 @@ def figure_format(task: str) -> Callable[[float | None], str]:
     return lambda value: NONE if value is None or value != value else pattern.format(value)
 
 
-def number(value: float) -> str:
-    return f"{value:,.1f}".removesuffix(".0")
+def number(value: float | None) -> str:
+    return NONE if value is None or value != value else f"{value:,.1f}".removesuffix(".0")
 
 
-def scaled(value: float, unit: str = "") -> str:
+def scaled(value: float | None, unit: str = "") -> str:
     """1234567 as 1.23 M."""
+    if value is None:
+        return NONE
     for size, prefix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
         if value >= 0.9995 * size:
             return (
@@ -39,8 +43,10 @@ def scaled(value: float, unit: str = "") -> str:
 def duration(seconds: float) -> str:
     if seconds >= 7200:
         return f"{seconds / 3600:,.1f} h"
-    if 0 < seconds < 0.01:
-        return f"{1000 * seconds:.2g} ms"
+    if 0 < seconds < 1e-4:
+        return f"{1e6 * seconds:.3g} µs"
+    if 0 < seconds < 0.1:
+        return f"{1000 * seconds:.3g} ms"
     return f"{seconds:,.0f} s" if seconds >= 100 else f"{seconds:.3g} s"
 
 
@@ -51,6 +57,16 @@ def joules(value: float | None) -> str:
         if value >= 0.9995 * size:
             return f"{number(value / size) if value >= 999.5 * size else f'{value / size:.3g}'} {prefix}J"
     return "0 J"
+
+
+COSTS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "latency_s": ("latency of a prediction", duration),
+    "training_s": ("training time", duration),
+    "airtime_s": ("airtime of training", duration),
+    "energy_j": ("energy of a prediction", joules),
+    "memory_bytes": ("memory of a device", lambda size: scaled(size, "B")),
+}
+"""What a plan can be held to: its words, and how to show it."""
 
 
 def delay(seconds: float | None) -> str:
@@ -85,6 +101,45 @@ def working_energy(trials: "pd.DataFrame", parties: str = ".*") -> "pd.Series[fl
     """Of one prediction, without sensing, summed over the parties that fit a regular expression."""
     parts = rf"^{parties}\.energy\.prediction\.(operations|weight_reads|transmission)_j$"
     return trials.filter(regex=parts).sum(axis=1)
+
+
+def most_bits(trials: "pd.DataFrame") -> "pd.Series[float]":
+    """Up, for one sample, from the device that sends most."""
+    return trials.filter(regex=r"^devices\..*\.uplink_bits_per_sample$").astype(float).max(axis=1)
+
+
+def bottleneck(timing: Mapping[str, Any]) -> str:
+    return f"the {timing['part']} of {timing['device'] or 'the coordinator'}"
+
+
+def bottleneck_lines(costs: Mapping[str, Any]) -> list[str]:
+    return [
+        f"{what} would take {duration(found['seconds'])}; "
+        f"the bottleneck is {bottleneck(found)} ({found['share']:.0%})."
+        for what, found in zip(
+            ("On the devices, training", "A prediction"), costs["timing"].values(), strict=True
+        )
+    ]
+
+
+def encoding(told: "DeviceSettings") -> str:
+    """One device's encoder and code."""
+    model = told.model
+    if told.own:
+        return "its own window"
+    size = f"split at {model.split}" if model.split is not None else f"width {model.width}"
+    code = f"{model.code_length} × {told.codec.uplink}" if model.code_length else told.codec.uplink
+    return code if model.encoder == "components" else f"{size}, {code}"
+
+
+def score_name(task: str) -> str:
+    return "balanced accuracy" if task == "events" else metric_name(task)
+
+
+def plan_headline(plan: Mapping[str, Any]) -> str:
+    used = f"{len(plan['costs']['devices'])} of {_count(len(plan['chosen']), 'device')}"
+    score = f"{score_name(plan['task'])} {figure_format(plan['task'])(plan['score'])}"
+    return f"With {used}: {score} in a short run, on {plan['validation_samples']:,} validation samples"
 
 
 def headline(metrics: Mapping[str, Any]) -> str:
@@ -125,9 +180,7 @@ def comparison_table(trials: "pd.DataFrame") -> tuple[list[str], list[list[str]]
                 "caught": f"{caught:,.0f} of {caught + missed:,.0f}",
                 "false an hour": number(false / (hours or 1)),
             }
-        row["bits up"] = number(
-            runs.filter(regex=r"^devices\..*\.uplink_bits_per_sample$").max(axis=1).mean()
-        )
+        row["bits up"] = number(most_bits(runs).mean())
         row |= {
             "airtime": duration(runs["airtime_seconds"].mean()),
             "training": duration(runs["train_seconds"].mean()),

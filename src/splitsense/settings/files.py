@@ -12,7 +12,8 @@ import tomli_w
 from pydantic import ValidationError
 
 from splitsense.errors import InputError, suggest
-from splitsense.settings.recipes import Values, recipe_values
+from splitsense.settings.planning import PlanSettings
+from splitsense.settings.recipes import Values, link_values, recipe_values
 from splitsense.settings.scene import Room
 from splitsense.settings.schema import Experiment
 from splitsense.settings.section import Section
@@ -58,6 +59,8 @@ def _leaves(nested: Mapping[str, Any], prefix: str, keys: list[str]) -> Iterator
             raise InputError(_unknown(key, known))
         elif isinstance(value, Mapping):
             yield from _leaves(value, f"{key}.", keys)
+        elif key == "devices":
+            raise InputError("'devices' holds a table for each device. To choose some, set data.devices.")
         else:
             raise InputError(f"'{key}' is a section, not a setting. It holds {', '.join(inside)}.")
 
@@ -84,8 +87,15 @@ def read_values(path: Path, schema: type[Section] = Experiment) -> Values:
         raise InputError(f"{path}: {error}") from error
     for key in PATH_KEYS:
         if isinstance(values.get(key), str):
-            values[key] = path.parent / Path(values[key]).expanduser()
+            values[key] = _path(key, values[key], path.parent)
     return values
+
+
+def _path(key: str, given: str | PathLike[str], start: Path) -> Path:
+    try:
+        return (start / Path(given).expanduser()).resolve()
+    except (RuntimeError, ValueError, OSError) as error:
+        raise InputError(f"Setting {key} = {given!r} is no path: {error}") from error
 
 
 def parse_assignments(assignments: Iterable[str], schema: type[Section] = Experiment) -> Values:
@@ -96,9 +106,9 @@ def parse_assignments(assignments: Iterable[str], schema: type[Section] = Experi
         if not equals:
             raise InputError(f"--set {assignment}: expected KEY=VALUE, such as training.batch_size=64.")
         try:
-            structured = key == "model.split" or text.startswith(("[", "{", '"'))
+            structured = key.endswith(".split") or text.startswith(("[", "{", '"'))
             values[key] = tomllib.loads(f"value = {text}")["value"] if structured else text or None
-        except tomllib.TOMLDecodeError:
+        except (ValueError, RecursionError):
             values[key] = text or None
     return flatten(values, schema)
 
@@ -132,12 +142,12 @@ def validate(schema: type[Schema], values: Values) -> Schema:
 def build(values: Values) -> Experiment:
     """An experiment from its recipe's values and these, which take precedence."""
     recipe = str(values.get("recipe") or "lean").strip().lower()
-    merged = recipe_values(recipe) | values | {"recipe": recipe}
+    merged = recipe_values(recipe) | link_values(values) | values | {"recipe": recipe}
     if isinstance(forecast := merged.get("windows.forecast"), str) and not merged.get("coordinator"):
         merged["coordinator"] = forecast.partition(":")[0].strip()
     for key in PATH_KEYS:
         if isinstance(merged.get(key), str | PathLike):
-            merged[key] = Path(merged[key]).expanduser().resolve()
+            merged[key] = _path(key, merged[key], Path())
     return validate(Experiment, merged)
 
 
@@ -155,4 +165,6 @@ def to_toml(experiment: Experiment) -> str:
     if not experiment.scene.kind and not experiment.radars:
         unchanged = Room().model_dump(mode="json", exclude_none=True)
         room = {name: section for name, section in room.items() if section != unchanged[name]}
-    return tomli_w.dumps(sections | room)
+    if experiment.plan == PlanSettings():
+        del sections["plan"]
+    return tomli_w.dumps({name: table for name, table in (sections | room).items() if table != {}})

@@ -24,29 +24,48 @@ PART_KEYS = (
 )
 
 
+_OWN = {
+    "encoder": "model.encoder",
+    "uplink": "codec.uplink",
+    "downlink": "codec.downlink",
+    "link": "link.kind",
+}
+
+
+def role_of(key: str) -> str | None:
+    """Which of `PART_KEYS` a setting stands for, if any."""
+    return (
+        _OWN.get(key.rpartition(".")[2]) if key.startswith("devices.") else key if key in PART_KEYS else None
+    )
+
+
 @dataclass
 class Parts:
     """Finds the code behind a name. A run folder stores only names, and is never searched for code."""
 
     folders: list[Path] = field(default_factory=lambda: [Path.cwd()])
-    given: dict[str, Factory] = field(default_factory=dict)
+    given: dict[tuple[str, str], Factory] = field(default_factory=dict)
+    """Python objects, by the setting that they serve and their name."""
     allowed: Collection[str] | None = None
     """If given, the only names that are imported: another party must not choose what code runs here."""
 
     def adopt(self, values: Values) -> Values:
         """Remember the Python objects among `values`, and put their names in their place."""
         named = dict(values)
-        for key in PART_KEYS:
-            if callable(part := values.get(key)):
+        for key, part in values.items():
+            if (role := role_of(key)) and callable(part):
                 owner = part if hasattr(part, "__qualname__") else type(part)
                 named[key] = f"{owner.__module__}:{owner.__qualname__}"
-                self.given[key] = part
+                if key != role and (owner is not part or "<" in named[key]):
+                    # Several lambdas or partials would share a name.
+                    named[key] += f" for {key}"
+                self.given[role, named[key]] = part
         return named
 
     def find(self, key: str, name: str, built_in: Mapping[str, Factory]) -> Factory:
         """The part that the setting `key` names."""
-        if key in self.given:
-            return self.given[key]
+        if (key, name) in self.given:
+            return self.given[key, name]
         if name in built_in:
             return built_in[name]
         if ":" not in name:

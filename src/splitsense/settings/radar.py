@@ -74,7 +74,7 @@ class Radar(Waveform):
 
 class SpectrogramSettings(Section):
     declutter: Literal["mean", "svd", "none"] = "mean"
-    gate_m: Positive = 2.0
+    gate_m: Annotated[float, Field(gt=0, le=1e6)] = 2.0
     window_s: Annotated[float, Field(gt=0, le=10)] = 0.05
     hop_s: Annotated[float, Field(gt=0, le=10)] = 0.012
     kaiser_beta: Annotated[float, Field(ge=0, le=30)] = 6.0

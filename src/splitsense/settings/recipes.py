@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from splitsense.errors import InputError, suggest
+from splitsense.settings.hardware import AIR, PRESETS
 
 Values = dict[str, Any]
 """Settings by dotted key, such as `{"codec.uplink": "int4"}`."""
@@ -92,3 +93,13 @@ def recipe_values(recipe: str) -> Values:
     if name not in RECIPES:
         raise InputError(f"There is no recipe '{recipe}'. {suggest(recipe, [*RECIPES, 'ed-1'])}")
     return RECIPES[name]
+
+
+def link_values(values: Values) -> Values:
+    """What the chosen links imply, unless it is given."""
+    kinds = [value for key, value in values.items() if key == "link.kind" or key.endswith(".link")]
+    implied: Values = {f"link.{key}": v for key, v in PRESETS.get(str(values.get("link.kind")), {}).items()}
+    if AIR in kinds:
+        implied |= {"model.fusion": "average", "codec.uplink": "float32"}
+        implied |= {"training.rehearse_silence": False, "training.weigh_devices": False}
+    return implied

@@ -13,6 +13,9 @@ from splitsense.settings.camera import RECEIVER, Beam, Camera
 from splitsense.settings.radar import Point, Radar, SpectrogramSettings, Waveform
 from splitsense.settings.section import Listed, Section, Seed, Spanning
 
+EXAMPLES = "scene.npz"
+"""The file in which a simulation keeps its geometry and a few samples, for plots."""
+
 MAX_SAMPLES = 1_000_000
 MAX_RECORDING_S = 86_400
 MAX_CHIRP_SAMPLES = 4096

@@ -1,11 +1,22 @@
 """Every setting of an experiment. `None` means: decided from the data when the run starts."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import Field, model_validator
 
-from splitsense.settings.radar import Decibels, Point
+from splitsense.settings.hardware import (
+    AIR,
+    MODELLED,
+    PRESETS,
+    CodeLength,
+    EnergySettings,
+    LinkSettings,
+    Own,
+    ProcessorSettings,
+    Width,
+)
+from splitsense.settings.planning import PlanSettings
 from splitsense.settings.scene import Room
 from splitsense.settings.section import Count, Listed, Positive, Section, Seed, Share, Side
 from splitsense.settings.windows import Clock, WindowSettings
@@ -15,6 +26,7 @@ MAX_CLASSES = 10_000
 MAX_BATCH = 65_536
 
 Task = Literal["classification", "regression", "forecast", "events"]
+Shared = TypeVar("Shared", bound=Section)
 FLIPPED_SHARE = 0.6
 HETSL = "hetsl"
 """The camera paper's network, which comes already split."""
@@ -51,8 +63,8 @@ class ModelSettings(Section):
     network: str | None = None
     split: int | str | None = None
     encoder: str | None = None
-    code_length: Annotated[int, Field(ge=0, le=65_536)] | None = None
-    width: Annotated[int, Field(ge=1, le=512)] | None = None
+    code_length: CodeLength | None = None
+    width: Width | None = None
     tolerant: bool | None = None
     detail: Share | None = None
     interpolation: Literal["mmixint", "mixint", "disc"] = "mmixint"
@@ -91,43 +103,10 @@ class TrainingSettings(Section):
     callback: str | None = None
 
 
-class LinkSettings(Section):
-    kind: str = "memory"
-    rate_bps: Positive = 200_000.0
-    level: Literal["symbols", "waveform"] = "symbols"
-    power_dbm: Decibels | None = None
-    gain_db: Decibels = 0.0
-    packet_bytes: Annotated[int, Field(ge=8, le=4096)] = 512
-    attempts: Annotated[int, Field(ge=1, le=100)] = 8
-    position: Point | None = None
-    """Of a coordinator that has no sensor."""
-    bandwidth_hz: Positive = 1.76e9
-    clear_dbm: Decibels = -29.0
-    noise_dbm: Decibels = -60.0
-    faded: Annotated[list[str], Listed] = Field(default=[])
-    """The devices whose mmWave link fades as the forecast series does."""
-    operations_per_s: Positive = 1e10
-    """Moves the link's clock on between transfers. A measured speed would make airtime unrepeatable."""
-
-
-_Energy = Annotated[float, Field(ge=0, le=1e9)]
-
-
 class PrivacySettings(Section):
     epsilon: Annotated[float, Field(gt=0, le=20)] = 2.0
     secret: Path | None = None
     """What the flipped labels are drawn from; by default a file in the run folder."""
-
-
-class EnergySettings(Section):
-    """The defaults are Horowitz's for 32 bits at 45 nm (ISSCC 2014)."""
-
-    add_pj: _Energy = 0.9
-    multiply_pj: _Energy = 3.7
-    read_pj: _Energy = 5.0
-    transmit_dbm: Decibels = 10.0
-    sensing_w: dict[str, _Energy] | None = None
-    sample_s: Positive | None = None
 
 
 class Experiment(Room):
@@ -143,7 +122,10 @@ class Experiment(Room):
     codec: CodecSettings = CodecSettings()
     training: TrainingSettings = TrainingSettings()
     link: LinkSettings = LinkSettings()
+    processor: ProcessorSettings = ProcessorSettings()
     energy: EnergySettings = EnergySettings()
+    devices: dict[str, Own] = Field(default={}, max_length=MAX_DEVICES)
+    plan: PlanSettings = PlanSettings()
     privacy: PrivacySettings = PrivacySettings()
     windows: WindowSettings = WindowSettings()
     clocks: dict[str, Clock] = Field(default={})
@@ -170,11 +152,32 @@ class Experiment(Room):
         steps = self.training.steps
         return max(1, round(FLIPPED_SHARE * steps)) if steps and self.training.scheme == "flipped" else steps
 
+    def on(self, name: str | None, section: Shared) -> Shared:
+        """One of the experiment's sections, as it is for this device."""
+        if not (own := self.devices.get(name or "")):
+            return section
+        given = own.model_dump(exclude_none=True)
+        if isinstance(section, LinkSettings):
+            plain = own.rate_bps and section.kind in MODELLED
+            kind = own.link or ("memory" if plain else section.kind)
+            given = {"kind": kind} | (PRESETS.get(kind, {}) if kind != section.kind else {}) | given
+        return section.model_copy(
+            update={key: given[key] for key in given if key in type(section).model_fields}
+        )
+
+    @property
+    def link_kinds(self) -> set[str]:
+        return {self.on(name, self.link).kind for name in ("", *self.devices)}
+
     def device_settings(self, name: str) -> "DeviceSettings":
         training = self.training.model_copy(update={"steps": self.device_steps, "callback": None})
-        forecast, own = bool(self.windows.forecast), bool(name) and name == self.windows.device
         return DeviceSettings(
-            seed=self.seed, model=self.model, codec=self.codec, training=training, forecast=forecast, own=own
+            seed=self.seed,
+            model=self.on(name, self.model),
+            codec=self.on(name, self.codec),
+            training=training,
+            forecast=bool(self.windows.forecast),
+            own=bool(name) and name == self.windows.device,
         )
 
     @model_validator(mode="after")
@@ -195,23 +198,39 @@ class Experiment(Room):
         return self
 
     @model_validator(mode="after")
+    def _each_device_fits(self) -> Self:
+        _require_whole(self.model, self.training.scheme, "model")
+        for name, own in self.devices.items():
+            model, link = self.on(name, self.model), self.on(name, self.link)
+            if self.training.scheme in ("average", "turns") and (
+                model != self.model or self.on(name, self.codec) != self.codec
+            ):
+                raise ValueError(f"devices.{name}: weight averaging needs the same network and codec on all")
+            _require_whole(model, self.training.scheme, f"devices.{name}")
+            if own.width and model.network not in (None, HETSL):
+                raise ValueError(f"devices.{name}.width sizes the built-in encoders, not {model.network}")
+            if own.rate_bps and link.kind in ("isac", "mmwave"):
+                raise ValueError(f"devices.{name}.rate_bps: the {link.kind} link has a rate of its own")
+        return self
+
+    @model_validator(mode="after")
+    def _air_averages(self) -> Self:
+        aloft = [name for name in ("", *self.devices) if self.on(name, self.link).kind == AIR]
+        if aloft and (
+            (self.model.fusion, self.training.scheme) != ("average", "split")
+            or self.training.weigh_devices
+            or any(self.on(name, self.codec).uplink != "float32" for name in aloft)
+            or any(own.split is not None for own in self.devices.values())
+        ):
+            raise ValueError(
+                "the air link adds up analog values, so it needs split steps, one split point, "
+                "model.fusion = 'average', codec.uplink = 'float32' and training.weigh_devices = false"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
         model = self.model
-        if model.split is not None and model.network is None:
-            raise ValueError("model.split needs a model.network to cut")
-        if self.training.scheme == "average":
-            if model.network is None or model.encoder or model.head or model.split is not None:
-                raise ValueError(
-                    "weight averaging takes a whole model.network, with no split, encoder or head"
-                )
-        elif model.network == HETSL and model.split is not None:
-            raise ValueError("the camera paper's network takes no model.split")
-        elif model.network not in (None, HETSL) and model.split is None:
-            raise ValueError("model.network needs model.split: the last layer that a device keeps")
-        if model.network and model.code_length and not model.head:
-            raise ValueError(
-                "model.code_length changes what model.network's later layers get; set model.head"
-            )
         if self.training.scheme == "flipped" and self.training.balance:
             raise ValueError("training.balance would ask for rare classes more often, and so give them away")
         if model.fusion_weights and model.fusion != "weighted":
@@ -219,6 +238,20 @@ class Experiment(Room):
         if self.link.position:
             self.scene.require_inside("link.position", self.link.position)
         return self
+
+
+def _require_whole(model: ModelSettings, scheme: str, table: str) -> None:
+    if model.split is not None and model.network is None:
+        raise ValueError(f"{table}.split needs a model.network to cut")
+    if scheme == "average":
+        if model.network is None or model.encoder or model.head or model.split is not None:
+            raise ValueError("weight averaging takes a whole model.network, with no split, encoder or head")
+    elif model.network == HETSL and model.split is not None:
+        raise ValueError(f"the camera paper's network takes no {table}.split")
+    elif model.network not in (None, HETSL) and model.split is None:
+        raise ValueError("model.network needs model.split: the last layer that a device keeps")
+    if model.network and model.code_length and not model.head:
+        raise ValueError(f"{table}.code_length changes what model.network's later layers get; set model.head")
 
 
 class DeviceSettings(Section):

@@ -1,8 +1,8 @@
 """What all sections of a settings file have in common."""
 
-from typing import Annotated
+from typing import Annotated, Literal, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 
 def names(text: str) -> list[str]:
@@ -33,3 +33,10 @@ Spanning = BeforeValidator(_span)
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _choices_in_any_case(cls, value: object, info: ValidationInfo) -> object:
+        kind = cls.model_fields[str(info.field_name)].annotation
+        chosen = isinstance(value, str) and Literal in map(get_origin, (kind, *get_args(kind)))
+        return str(value).strip().lower() if chosen else value

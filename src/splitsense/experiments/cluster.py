@@ -1,0 +1,222 @@
+"""Tasks on a Dask cluster whose workers share no disk with the caller.
+
+What the tasks read goes to every worker, also to one that joins later, and lies there under a folder that
+stands for the caller's root. What a task writes comes back with its result.
+"""
+
+import asyncio
+import logging
+import os
+import shutil
+import sys
+import threading
+import warnings
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, suppress
+from importlib.metadata import version
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import cloudpickle
+import msgspec
+from distributed import Client, KilledWorker, Worker, WorkerPlugin, as_completed, get_worker
+
+from splitsense.errors import InputError
+from splitsense.experiments.workers import Result, Task, kept
+from splitsense.storage import write_bytes
+
+log = logging.getLogger("splitsense")
+
+PARCEL_BYTES = 128 << 20
+MAX_SHIPPED_BYTES = 8 << 30
+CONNECT_S = 15
+AHEAD = 1000
+"""Tasks that the scheduler knows of at a time."""
+
+_ONE_AT_A_TIME = threading.Lock()
+"""PyTorch has one random state a process, so two tasks side by side would spoil each other."""
+_NAMING_PATHS = (".toml", ".csv", ".json")
+
+
+class _File(NamedTuple):
+    name: str
+    content: bytes
+    private: bool
+
+
+def on_cluster(
+    cluster: object, tasks: Iterable[Task[Result]], reads: Collection[Path]
+) -> Iterator[tuple[int, Result]]:
+    token, files = uuid4().hex, _files_in(reads)
+    with ExitStack() as stack, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        client = _client(cluster, stack)
+        _require_same_version(client)
+        for number, parcel in enumerate(_parcels(files)):
+            name = f"splitsense-{token}-{number}"
+            client.register_plugin(_Parcel(token, parcel), name=name)
+            stack.callback(_take_back, client, name)
+        for module in _own_modules():
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        waiting, finished = enumerate(tasks), as_completed(loop=client.loop)
+        running: dict[Any, tuple[int, Path]] = {}
+        stack.callback(lambda: running and client.cancel(list(running)))
+
+        def submit(count: int) -> None:
+            for number, task in islice(waiting, count):
+                key = f"splitsense-{token[:8]}{number:08x}"
+                future = client.submit(_work, token, cloudpickle.dumps(task), key=key, priority=-number)
+                running[future] = number, task.folder
+                finished.add(future)
+
+        submit(AHEAD)
+        for future in finished:
+            number, folder = running.pop(future)
+            result, written = _outcome(future, folder)
+            for file in written:
+                write_bytes(folder / file.name, file.content, file.name.endswith("json"), file.private)
+            future.release()
+            submit(1)
+            yield number, result
+
+
+def _client(cluster: object, stack: ExitStack) -> Any:
+    if isinstance(cluster, Client):
+        return cluster
+    try:
+        return stack.enter_context(Client(cluster, timeout=CONNECT_S, set_as_default=False))
+    except (OSError, ValueError) as error:
+        raise InputError(f"--cluster {cluster}: no Dask scheduler answers there ({error}).") from error
+
+
+def _require_same_version(client: Any) -> None:
+    ours = version("splitsense")
+    if not (theirs := client.run(version, "splitsense", on_error="return")):
+        log.warning("The cluster has no workers yet. Waiting for them.")
+    for worker, found in theirs.items():
+        if found != ours:
+            has = f"splitsense {found}" if isinstance(found, str) else "no splitsense"
+            raise InputError(f"The worker {worker} has {has}. Install splitsense {ours} on all of them.")
+
+
+def _take_back(client: Any, name: str) -> None:
+    # A scheduler that is gone has nothing to take back, and must not hide why the study ended.
+    with suppress(OSError, RuntimeError):
+        if client.status == "running":
+            client.unregister_worker_plugin(name)
+
+
+def _outcome(future: Any, folder: Path) -> tuple[Any, list[_File]]:
+    if future.cancelled():
+        raise InputError("The scheduler was lost. What has finished is kept; repeat the command to go on.")
+    try:
+        outcome: tuple[Any, list[_File]] = future.result()
+    except KilledWorker as error:
+        raise InputError(
+            f"Every worker that took up {folder.name} died. Give them more memory, or lower data.cache_mb."
+        ) from error
+    return outcome
+
+
+def _own_modules() -> list[Any]:
+    """The user's scripts that are loaded, which the workers could not import."""
+    places = {Path.cwd(), Path(sys.argv[0]).resolve().parent}
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if name != "__main__"
+        and isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+        and Path(file).name == f"{name}.py"
+        and Path(file).parent in places
+    ]
+
+
+def _files_in(reads: Collection[Path]) -> list[str]:
+    files = [str(path) for path in reads if path.is_file()]
+    for top in reads:
+        for folder, inner, names in os.walk(top, followlinks=True):
+            # A link to a folder above it would lead round for ever.
+            real = Path(folder).resolve()
+            inner[:] = [
+                name
+                for name in inner
+                if not name.startswith(".") and not real.is_relative_to(Path(folder, name).resolve())
+            ]
+            files += [f"{folder}{os.sep}{name}" for name in names if not name.startswith(".")]
+    files = [file for file in dict.fromkeys(files) if os.path.isfile(file)]  # noqa: PTH113 (for speed)
+    if (size := sum(map(os.path.getsize, files))) > MAX_SHIPPED_BYTES:
+        raise InputError(
+            f"The data holds {size / 2**30:.1f} GiB, and at most {MAX_SHIPPED_BYTES >> 30} go to a cluster."
+        )
+    return files
+
+
+def _parcels(files: list[str]) -> Iterator[bytes]:
+    parcel, size = {}, 0
+    for path in files:
+        with open(path, "rb") as file:  # noqa: PTH123
+            parcel[_rootless(path)] = content = file.read()
+        if (size := size + len(content)) > PARCEL_BYTES:
+            yield msgspec.msgpack.encode(parcel)
+            parcel, size = {}, 0
+    yield msgspec.msgpack.encode(parcel)
+
+
+def _rootless(path: str | Path) -> str:
+    return os.path.splitdrive(path)[1].replace(os.sep, "/").lstrip("/")
+
+
+def _root(worker: Worker, token: str) -> Path:
+    return Path(worker.local_directory).resolve() / f"splitsense-{token}"
+
+
+class _Parcel(WorkerPlugin):
+    def __init__(self, token: str, content: bytes) -> None:
+        self.token, self.content = token, content
+
+    async def setup(self, worker: Worker) -> None:
+        await asyncio.to_thread(self._unpack, _root(worker, self.token))
+
+    def _unpack(self, root: Path) -> None:
+        files, self.content = msgspec.msgpack.decode(self.content), b""
+        root.mkdir(0o700, exist_ok=True)
+        for folder in {name.rpartition("/")[0] for name in files}:
+            (root / folder).mkdir(parents=True, exist_ok=True)
+        for name, content in files.items():
+            with open(f"{root}/{name}", "wb") as file:  # noqa: PTH123
+                file.write(content)
+
+    async def teardown(self, worker: Worker) -> None:
+        root = _root(worker, self.token)
+        kept.clear()
+        # The user may change these modules before the next study.
+        for name, module in list(sys.modules.items()):
+            if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(root)):
+                del sys.modules[name]
+        await asyncio.to_thread(shutil.rmtree, root, ignore_errors=True)
+
+
+def _work(token: str, pickled: bytes) -> tuple[object, list[_File]]:
+    root, task = _root(get_worker(), token), cloudpickle.loads(pickled)
+    with _ONE_AT_A_TIME:
+        folder, written = root / _rootless(task.folder), []
+        try:
+            result = task(lambda path: root / _rootless(path))
+            # A run counts as finished once metrics.json is there, so that comes last.
+            for path in sorted(
+                filter(Path.is_file, folder.rglob("*")), key=lambda p: p.name == "metrics.json"
+            ):
+                content = path.read_bytes()
+                if path.suffix in _NAMING_PATHS:
+                    content = content.replace(bytes(root), b"")
+                written.append(
+                    _File(path.relative_to(folder).as_posix(), content, not path.stat().st_mode & 0o77)
+                )
+        except InputError as error:
+            raise InputError(str(error).replace(str(root), "")) from None
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+    return result, written
