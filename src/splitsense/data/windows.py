@@ -1,6 +1,6 @@
 """One device's recordings, from which it cuts a sample whenever one is asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,6 +69,15 @@ class WindowStore:
             ends - self._times[last] <= self.reach
         )
         return np.where(self._unbroken(ends, 0) & read, ends, -1)
+
+    def readings(self, ids: Sequence[str]) -> Iterator[tuple[str, int, int] | None]:
+        """Each window's recording, and the numbers in it of its first and last reading; if it is held."""
+        names, ends = list(self._number), self.positions(ids)
+        first, last = self._inside(ends)
+        numbers = self._bounds.searchsorted(last, "right") - 1
+        rows = (ends, numbers, first - self._bounds[numbers], last - self._bounds[numbers])
+        for end, number, start, stop in zip(*(row.tolist() for row in rows), strict=True):
+            yield (names[number], start, stop) if end >= 0 else None
 
     def covers(self, recording: str, ends: Times, beyond: int = 0) -> NDArray[np.bool_]:
         """Whether readings go on without a gap from each window's start to this long after its end."""

@@ -1,7 +1,6 @@
 """`device`: one sensor's part in a run on another machine."""
 
 import logging
-import math
 import shutil
 from collections import Counter
 from collections.abc import Sequence
@@ -160,14 +159,11 @@ class _Member:
         torch.backends.cudnn.deterministic, torch.backends.cudnn.allow_tf32 = True, False
         shelf = Shelf(self._state.weights, self._state.path / "checkpoints")
         inner = Device(store, self._parts, choose_accelerator("auto"), shelf, None)
-        self._guard = Guard(
-            inner, math.prod(store.form.shape), self._limits, self._asked, self._surveyed.files
-        )
+        self._guard = Guard(inner, store, self._limits, self._asked, self._surveyed.files)
         return self._guard
 
     def _keep_count(self) -> None:
         if self._guard:
-            self._guard.tally()
             self._state.record(asked=self._asked)
 
     def part(self) -> None:

@@ -1,12 +1,14 @@
 """What a device agrees to, when it does not trust the coordinator."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 
-import numpy as np
-
+from splitsense.data.store import Store
+from splitsense.data.windows import WindowStore
 from splitsense.errors import Refusal, vetting
 from splitsense.learning.device import Device
 from splitsense.protocol import messages as m
@@ -16,6 +18,8 @@ FEW_BITS = 256
 """A code of so few bits is allowed however small the sample is."""
 SCALE_BITS = 64
 MAX_CODE_BYTES = 48 << 20
+OVERLAP = 32
+"""A reading lies in many windows, so it may be used this many times more often than one sample."""
 
 
 @dataclass(frozen=True)
@@ -29,17 +33,20 @@ class Limits:
 
 class Guard:
     def __init__(
-        self, device: Device, values: int, limits: Limits, asked: Counter[str], files: Mapping[str, str]
+        self, device: Device, store: Store, limits: Limits, asked: Counter[str], files: Mapping[str, str]
     ) -> None:
-        """`values` is the size of a sample. `tally` brings `asked`, the requests for each sample, up to date.
+        """`asked` is kept up to date with the requests for each sample.
 
-        The coordinator chooses the ids, so they are counted by their `files`.
+        The coordinator chooses ids and clocks, so samples are counted by their `files`, and windows by the
+        readings that they hold.
         """
-        self._files = files
-        self._device, self._values, self._limits, self._asked = device, values, limits, asked
+        self._device, self._store, self._limits = device, store, limits
+        self._asked, self._files = asked, files
         self.settings: DeviceSettings | None = None
-        self._ids: list[str] = []
-        self._counts = self._before = np.zeros(0, np.int64)
+        self._keys: list[str] = []
+        """For each id of the roster; empty where the device has no such sample."""
+        self._spare = 0
+        """So many more windows cannot bring any reading over its limit."""
 
     def handle(self, payload: bytes) -> bytes | None:
         with vetting("the coordinator", RuntimeError, TypeError, AssertionError):
@@ -60,7 +67,6 @@ class Guard:
         return None if reply is None else m.encode(reply)
 
     def _set_up(self, setup: m.Setup) -> bytes:
-        self.tally()
         settings, limits = DeviceSettings.model_validate_json(setup.settings), self._limits
         self.settings = None
         model, ids = settings.model, m.unpack_roster(setup.roster)
@@ -77,32 +83,43 @@ class Guard:
         assert isinstance(ready, m.Ready)
         values = math.prod(ready.code_shape)
         self._bits = self._device.code_bits(values)
-        if self._bits > FEW_BITS + SCALE_BITS and values >= self._values:
+        if self._bits > FEW_BITS + SCALE_BITS and values >= math.prod(self._store.form.shape):
             raise raw
         if self._bits > limits.max_bits:
             raise Refusal(
                 f"The recipe wants {self._bits:,} bits a sample, and --max-bits is {limits.max_bits:,}."
             )
-        parts = (sample.rpartition("@") for sample in ids)
-        self._ids = [
-            self._files.get(name + at + end) or self._files.get(name, name) + at + end
-            for name, at, end in parts
-        ]
-        self.settings = settings
-        self._before = np.array([self._asked[sample] for sample in self._ids], np.int64)
-        self._counts = self._before.copy()
+        self._keys, self.settings = self._keys_of(ids), settings
         return m.encode(ready)
+
+    def _keys_of(self, ids: list[str]) -> list[str]:
+        if isinstance(self._store, WindowStore) and self._store.timing.look_back_s is not None:
+            held = self._store.readings(ids)
+            return [f"{self._files[found[0]]}@{found[1]}-{found[2]}" if found else "" for found in held]
+        return [self._files.get(sample, "") for sample in ids]
 
     def _count(self, request: m.Request) -> None:
         if not 0 < request.count <= MAX_BATCH or request.count * self._bits > 8 * MAX_CODE_BYTES:
             raise ValueError(f"it asks for {request.count} samples at once")
-        np.add.at(self._counts, rows := self._device.requests.rows(request), 1)
-        if self._counts[rows].max() > self._limits.max_requests:
+        rows, most = self._device.requests.rows(request), self._limits.max_requests
+        self._asked.update(keys := [key for row in rows.tolist() if (key := self._keys[row])])
+        if any(self._asked[key] > most for key in keys):
+            raise Refusal(f"A sample was asked for more than {most:,} times (--max-requests).")
+        self._spare -= len(keys)
+        if self._spare < 0:
+            self._spare = OVERLAP * most - _most_uses(self._asked)
+        if self._spare < 0:
             raise Refusal(
-                f"A sample was asked for more than {self._limits.max_requests:,} times (--max-requests)."
+                f"A reading was asked for in more than {OVERLAP * most:,} windows "
+                f"({OVERLAP} times --max-requests)."
             )
 
-    def tally(self) -> None:
-        for row in np.flatnonzero(self._counts != self._before):
-            self._asked[self._ids[row]] = int(self._counts[row])
-        self._before = self._counts.copy()
+
+def _most_uses(asked: Counter[str]) -> int:
+    """In how many of the requested windows the most used reading lay."""
+    changes: Counter[tuple[str, int]] = Counter()
+    for key, count in asked.items():
+        if window := re.fullmatch(r"(.*)@(\d+)-(\d+)", key, re.DOTALL):
+            changes[window[1], int(window[2])] += count
+            changes[window[1], int(window[3]) + 1] -= count
+    return max(accumulate(changes[place] for place in sorted(changes)), default=0)

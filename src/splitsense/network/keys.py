@@ -76,8 +76,10 @@ class Keys:
 
 def _members(folder: Path) -> dict[str, str]:
     stored = read_json(folder / _MEMBERS)
-    if stored.get("format", 0) > FORMAT:
+    if stored.get("format", FORMAT) != FORMAT:
         raise InputError(f"{folder} was written by a newer splitsense. Upgrade to open it.")
+    if not isinstance(stored.get("devices"), dict):
+        raise InputError(f"{folder / _MEMBERS} is damaged: it lists no devices.")
     return dict(stored["devices"])
 
 

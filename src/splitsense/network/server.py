@@ -167,7 +167,7 @@ class Server:
             if (payload := next(requests, None)) is None:
                 raise EOFError
             if (message := Up.FromString(payload)).refusal:
-                line.refusal = message.refusal[:1000]
+                line.refusal = "".join(c if c.isprintable() else " " for c in message.refusal[:1000])
                 log.warning("%s refuses: %s", line.name, line.refusal)
                 raise EOFError
             return message
