@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sample_series import dataset_of
 
 import splitsense
 from splitsense import InputError, Record
@@ -130,3 +131,18 @@ def test_text_stays_text_in_a_spreadsheet_and_comes_back_whole():
     write_table(path := Path("t.csv"), pd.DataFrame({"id": cells}))
     assert path.read_text().split() == ["id", "'=1+1", "'@x", "'-a", "'+1+1", "-1.5", "007", "NA"]
     assert read_table(path)["id"].tolist() == cells
+
+
+def test_headers_line_ends_and_foreign_bytes_stay_text_too():
+    write_table(path := Path("t.csv"), pd.DataFrame({"=a": ["x\r=b", "'=c", "caf\udce9"]}))
+    assert path.read_bytes() == b"'=a\n\"x\n=b\"\n''=c\ncaf\\udce9\n"
+    assert read_table(path).to_dict("list") == {"=a": ["x\n=b", "'=c", r"caf\udce9"]}
+
+
+@pytest.mark.parametrize(
+    "typed", ["walk.", "\uff57\uff41\uff4c\uff4b", "walk\0", "\u200bwalk", "sit\u00a0down", "#REF!"]
+)
+def test_a_slip_in_one_label_makes_no_new_class(typed):
+    rows = "".join(f"{k:03},{typed if k == 0 else ('walk', 'sit down')[k % 2]}\n" for k in range(12))
+    dataset = dataset_of(samples(), labels=saved(f"id,label\n{rows}"), test=0)
+    assert dataset.labels.classes == ["sit down", "walk"] and len(dataset.ids) == 12 - (typed == "#REF!")

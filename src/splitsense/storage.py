@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PARTIAL = ".partial"
-_FORMULA = re.compile(r"^(?=\s*[=+\-@])(?![+-]?\d*\.?\d+$)")
+_FORMULA = r"(?='*\s*[=+\-@])(?![+-]?\d*\.?\d+$)"
+_TO_QUOTE, _QUOTED = re.compile(f"^{_FORMULA}"), re.compile(f"^'{_FORMULA}")
 
 
 @contextmanager
@@ -45,13 +46,14 @@ def write_bytes(path: Path, content: bytes, durable: bool = True, private: bool 
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    write_bytes(path, (json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode())
+    text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+    write_bytes(path, text.encode(errors="backslashreplace"))
 
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{path} cannot be read: {error}") from error
 
 
@@ -63,8 +65,14 @@ def table_bytes(table: "pd.DataFrame", header: bool = True) -> bytes:
     """CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     safe = table.copy()
     for name, column in table.select_dtypes(exclude=["number", "bool"]).items():
-        safe[name] = column.map(lambda cell: _FORMULA.sub("'", cell) if isinstance(cell, str) else cell)
-    return safe.to_csv(index=False, header=header, lineterminator="\n").encode()
+        safe[name] = column.map(_as_text)
+    text = safe.rename(columns=_as_text).to_csv(index=False, header=header, lineterminator="\n")
+    return text.encode(errors="backslashreplace")
+
+
+def _as_text(cell: Any) -> Any:
+    # The csv module leaves a lone carriage return without quotes, and readers begin a new row there.
+    return _TO_QUOTE.sub("'", cell).replace("\r", "\n") if isinstance(cell, str) else cell
 
 
 def read_table(path: Path) -> "pd.DataFrame":
@@ -75,4 +83,4 @@ def read_table(path: Path) -> "pd.DataFrame":
         table = pd.read_csv(path, dtype=str, keep_default_na=False)
     except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read: {error}") from error
-    return table.replace(r"^'(?=\s*[=+\-@])", "", regex=True)
+    return table.rename(columns=lambda name: _QUOTED.sub("", name)).replace(_QUOTED, "", regex=True)

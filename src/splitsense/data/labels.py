@@ -12,7 +12,8 @@ from splitsense.errors import InputError, some
 from splitsense.settings.schema import MAX_CLASSES, Task
 
 FEW_CLASSES = 20
-_BLANKS = {"", "nan", "n/a", "#n/a", "na", "<na>", "null", "inf", "-inf", "+inf", "#div/0!", "#value!"}
+_BLANKS = {"", "nan", "n/a", "na", "<na>", "null", "inf", "-inf", "+inf"}
+_BLANKS |= {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 
 
 def _number_pattern(point: str, thousands: str) -> re.Pattern[str]:

@@ -12,6 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from splitsense.errors import InputError
 
+_UNSEEN = str.maketrans("\r\u00a0", "\n ", "\0\u200b\u200e\u200f\ufeff")
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+
 
 class Series(NamedTuple):
     """A recording in memory: one reading, row of channels or frame for each time, in seconds."""
@@ -71,9 +74,16 @@ class Catalog:
     """For devices that read their own samples: each one's `Holder.open`."""
 
 
+def sendable(name: str) -> str:
+    """A file name that is not UTF-8 holds stand-ins for its bytes, which no message can carry."""
+    return name.encode(errors="backslashreplace").decode()
+
+
 def clean(text: object) -> str:
-    """Text as it is compared: without outer space, and with accents in one Unicode form."""
-    return unicodedata.normalize("NFC", str(text)).strip()
+    """Text as it is compared: without outer space or what cannot be seen, and in one Unicode form."""
+    if not (name := str(text)).isprintable():
+        name = sendable(name).translate(_UNSEEN)
+    return unicodedata.normalize("NFC", name).strip()
 
 
 def cell(value: object) -> str:
@@ -82,7 +92,9 @@ def cell(value: object) -> str:
 
 
 def caseless(word: str) -> str:
-    """Words that differ only in case are the same, except single letters."""
+    """Words that differ only in case, width or a final full stop are the same, except single letters."""
+    word = word if word.isascii() else word.translate(_FULL_WIDTH)
+    word = word.removesuffix(".") or word
     return word.casefold() if len(word) > 1 else word
 
 

@@ -2,8 +2,9 @@
 
 import math
 import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from hashlib import blake2b
+from itertools import accumulate
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from splitsense.data.holders import OwnFolder
 from splitsense.data.layouts import Entry
 from splitsense.data.recordings import Recordings
-from splitsense.data.records import LeftOut, Source, Stream
+from splitsense.data.records import LeftOut, Source, Stream, sendable
 from splitsense.data.samples import MAX_VALUES, Array
 from splitsense.data.store import Store
 from splitsense.data.windows import WindowStore
@@ -27,6 +28,8 @@ from splitsense.settings.recipes import Values
 from splitsense.settings.schema import Experiment
 
 Reply = TypeVar("Reply", survey.Listing, survey.Inventory)
+MAX_STAMPS = 100_000_000
+"""Of one device, in all its recordings."""
 _READING = ("data.max_pixels", "data.picture_size", "data.task", "windows.")
 
 
@@ -74,7 +77,7 @@ class Surveyed:
         digest = int.from_bytes(blake2b(repr(store.checksums).encode(), digest_size=7).digest())
         # A reason can quote a file's content, so only its kind leaves the device.
         left_out = [
-            LeftOut(e.device, e.item.replace(self._folder.root, f"{e.device}/"), e.kind)
+            LeftOut(e.device, sendable(e.item.replace(self._folder.root, f"{e.device}/")), e.kind)
             for e in store.left_out
         ]
         return survey.Inventory(store.form, list(store.checksums), digest, left_out, timelines)
@@ -134,14 +137,18 @@ class RemoteFolder:
                 raise ValueError("it cuts other windows")
             if not experiment.windowed:
                 return _Described(self.name, inventory)
-            streams = dict(zip(inventory.ids, map(_stamps, inventory.timelines), strict=True))
+            streams = dict(zip(inventory.ids, _streams(inventory.timelines), strict=True))
             store = WindowStore(Recordings(self.name, streams, None, inventory.left_out), form)
         store.checksums = {name: crc ^ inventory.digest for name, crc in store.checksums.items()}
         return store
 
 
-def _stamps(timeline: tuple[bytes, bytes]) -> Stream:
-    steps, read = np.frombuffer(inflate(timeline[0]), "<i8"), np.frombuffer(inflate(timeline[1]), bool)
-    if not 0 < len(steps) == len(read) or (steps[1:] < 0).any() or abs(steps.astype(float)).sum() > 2e17:
-        raise ValueError("its time stamps are out of order")
-    return Stream(steps.cumsum(), np.where(read, 0.0, np.nan)[:, None])
+def _streams(timelines: Sequence[tuple[bytes, bytes]]) -> Iterator[Stream]:
+    if any(total > MAX_STAMPS for total in accumulate(len(inflate(flags)) for _, flags in timelines)):
+        raise ValueError(f"it has more than {MAX_STAMPS:,} readings, the limit")
+    for packed, flags in timelines:
+        read = np.frombuffer(inflate(flags), bool)
+        steps = np.frombuffer(inflate(packed, 8 * len(read)), "<i8")
+        if not 0 < len(steps) == len(read) or (steps[1:] < 0).any() or abs(steps.astype(float)).sum() > 2e17:
+            raise ValueError("its time stamps are out of order")
+        yield Stream(steps.cumsum(), np.where(read, 0.0, np.nan)[:, None])

@@ -30,14 +30,14 @@ def unpack(payload: bytes, bits: int, count: int) -> NDArray[np.unsignedinteger]
     return octets.view(f"<u{width}")
 
 
-def inflate(payload: bytes) -> bytes:
+def inflate(payload: bytes, most: int = MAX_INFLATED_BYTES) -> bytes:
     stream = zlib.decompressobj()
     try:
-        content = stream.decompress(payload, MAX_INFLATED_BYTES)
+        content = stream.decompress(payload, most + 1)
     except zlib.error as error:
         raise ValueError(str(error)) from error
-    if not stream.eof:
-        raise ValueError(f"compressed data is cut off, or holds more than {MAX_INFLATED_BYTES >> 20} MiB")
+    if not stream.eof or len(content) > most:
+        raise ValueError(f"compressed data is cut off, or holds more than {most:,} bytes")
     return content
 
 
