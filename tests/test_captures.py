@@ -14,7 +14,7 @@ from scipy.io import savemat
 
 import splitsense
 from splitsense import InputError
-from splitsense.data.captures import ti
+from splitsense.data.captures import infineon, ti
 
 C = 299_792_458.0
 SLOPE, RATE, SAMPLES, CHIRP_S, LOOPS, FRAME_S = 30e12, 2e6, 64, 100e-6, 32, 0.04
@@ -249,6 +249,14 @@ def test_an_array_that_does_not_fit_is_explained(array, settings, message):
     np.save("walk.npy", array)
     with pytest.raises(InputError, match=rf"walk\.npy.*{message}"):
         splitsense.spectrogram("walk.npy", settings={"capture": settings})
+
+
+def test_infineon_numbers_may_be_text(tmp_path):
+    shape = {"start_frequency_Hz": "6e10", "end_frequency_Hz": "6.1e10", "rx_antennas": [1]}
+    shape |= dict.fromkeys(["chirp_repetition_time_s", "frame_repetition_time_s"], "1")
+    shape |= dict.fromkeys(["num_samples_per_chirp", "num_chirps_per_frame"], "1")
+    (path := tmp_path / "config.json").write_text(json.dumps({"device_config": {"fmcw_single_shape": shape}}))
+    assert infineon.read_config(path)["capture.sweep_hz"] == 1e9
 
 
 def test_an_infineon_recording_shows_its_target_and_no_mirror_image():

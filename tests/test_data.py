@@ -6,10 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from sample_data import pictures, records, vectors, weights, write_pictures
+from sample_series import FORECAST, blob, wave, write_frames, write_recordings
 
 import splitsense
-from splitsense import InputError, Record
-from splitsense.data.samples import load, usual_form
+from splitsense import InputError, Record, Series
+from splitsense.data.records import Unusable
+from splitsense.data.samples import load, read, usual_form
 from splitsense.data.splits import hold_out_groups, hold_out_samples
 from splitsense.data.store import SampleStore
 from splitsense.storage import read_table
@@ -236,3 +238,33 @@ def test_a_split_keeps_each_class_in_training_and_each_group_whole(sizes, share,
 def test_arrays_of_unequal_length_are_explained():
     with pytest.raises(InputError, match="device 'a' has 5, device 'b' has 4"):
         splitsense.fit({"a": np.zeros((5, 2)), "b": np.zeros((4, 2))}, [0, 1, 0, 1, 0])
+
+
+def test_a_picture_of_32_bits_does_not_wrap_round():
+    Image.fromarray(np.array([[70_000, 1], [2, 3]], np.int32)).save("deep.tif")
+    with pytest.raises(Unusable, match="0 to 65,535"):
+        read("deep.tif")
+
+
+def test_classes_on_one_side_of_the_split_are_named_and_an_unseen_one_counts_as_wrong(tmp_path):
+    views, labels = vectors(60, "a", spread=0.1)
+    tested = [*np.flatnonzero(labels == 2), *np.flatnonzero(labels == 1)[:5]]
+    (tmp_path / "ids.txt").write_text("\n".join(map(str, tested)))
+    metrics = splitsense.run(records(views, labels), test_ids="ids.txt", steps=60, out="run").metrics
+    assert metrics["accuracy"] == pytest.approx(5 / 25)
+    assert {"Classes only in the test part count as wrong: 2.", "Classes with no test sample: 0."} <= set(
+        metrics["notes"]
+    )
+
+
+def test_the_unit_of_depths_changes_no_prediction(tmp_path):
+    times = np.arange(300) / 10
+    frames, power = blob(wave(times).clip(-1, 1)), Series(times, wave(times - 0.5))
+    frames[:, :2] = 0
+    predicted = []
+    for per_mm in (1, 5):
+        write_frames(tmp_path / f"{per_mm}/a/r", times, frames * np.uint16(per_mm))
+        data = write_recordings(tmp_path / str(per_mm), {"b": power})
+        run = splitsense.run(data, **FORECAST, steps=5, out=f"run{per_mm}")
+        predicted.append(read_table(run.folder / "predictions.csv")["prediction"].astype(float))
+    np.testing.assert_allclose(*predicted, atol=0.02)

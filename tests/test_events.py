@@ -125,6 +125,7 @@ def test_a_window_is_labelled_by_the_moment_it_predicts(shaken, tmp_path):
         ("r0,1,2,fall\nr0,soon,5,fall", "line 3: an event needs"),
         ("x,4,5,fall", "no event in any of the recordings"),
         ("r0,2026-03-15 12:00:00,2026-03-15 12:00:01,fall", "no event falls in the training part"),
+        ("r0,46095.4166782,46095.4167245,fall", "count of days"),
         ("r0,4,4,fall", "Give --look-back"),
     ],
 )

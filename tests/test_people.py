@@ -160,6 +160,7 @@ def test_every_exporters_way_gives_the_same_motion(way):
         (lambda text: text.replace("Foot", "Paw"), r"needs 2 limbs.*foot\|ankle.*LeftPaw"),
         (lambda text: text.replace("Frame Time: 0.0", "Frame Time: 8.0"), "at 10 to 2,000 a second"),
         (lambda text: text.replace(f"OFFSET {SKELETON['Head'][1][0]}", "OFFSET nan"), "not finite"),
+        (lambda text: text.rpartition(" ")[0] + " nan\n", "not finite"),
     ],
 )
 def test_a_bad_bvh_file_is_named_with_the_cause(spoil, message):

@@ -111,6 +111,7 @@ def test_a_time_of_day_runs_on_past_midnight(tmp_path):
         (CLEAN.replace("-30.25", "-30.2x"), "line 3 has '-30.2x' for power"),
         (CLEAN.replace("0.25,", "soon,"), "line 3 has no time"),
         (CLEAN.replace("0.25,", ","), "line 3 has no time"),
+        (CLEAN.replace("0.25,", "#DIV/0!,"), "line 3 has no time"),
         (CLEAN.replace(".", ","), "line 2 has more cells|Expected"),
         ("time;power\n0;1,234\n1;2,500\n", "decimals or thousands"),
         (stamped("time", [f"01/02/2026 12:00:0{k}" for k in range(4)]), "day or the month"),

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import pandas as pd
@@ -13,6 +14,8 @@ from splitsense.data.tables import IdFinder, read_labels
 from splitsense.errors import InputError, some
 
 BACKGROUND = "background"
+BRIEFEST_S = 0.01
+"""Events that seem to be shorter are not timed in seconds."""
 
 
 class Event(NamedTuple):
@@ -66,4 +69,8 @@ def read_events(path: Path, catalog: Catalog) -> list[Event]:
                 f"label, not {row.start!r}, {row.end!r} and {row.label!r}."
             )
         events.add(Event(row.id, start, end, label, undated))
+    if all(stamps.is_day_count(e.start / stamps.SECOND) for e in events) and (
+        0 < median(e.end - e.start for e in events) < stamps.microseconds(BRIEFEST_S)
+    ):
+        raise InputError(f"{path}: the times look like a spreadsheet's count of days. Save them as dates.")
     return sorted(events)

@@ -15,6 +15,8 @@ from splitsense.errors import InputError, some, suggest
 from splitsense.progress import Progress
 from splitsense.settings.schema import MAX_DEVICES, Experiment
 
+MAX_NAME_BYTES = 64
+
 
 @dataclass
 class Samples:
@@ -44,6 +46,8 @@ def choose_devices(catalog: Catalog, wanted: list[str] | None) -> None:
         raise InputError(
             f"{catalog.origin} has {len(names)} devices ({some(names)}); the limit is {MAX_DEVICES}."
         )
+    if long := [name for name in names if len(name.encode()) > MAX_NAME_BYTES]:
+        raise InputError(f"The device name '{long[0]}' is longer than the limit of {MAX_NAME_BYTES} bytes.")
     others = catalog.sources.keys() - set(names)
     catalog.sources = {name: catalog.sources[name] for name in names}
     catalog.left_out = [entry for entry in catalog.left_out if entry.device not in others]

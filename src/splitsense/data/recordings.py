@@ -13,7 +13,7 @@ import numpy as np
 from splitsense.data import series, stamps
 from splitsense.data.layouts import frames_in
 from splitsense.data.records import LeftOut, Series, Source, Stream, Unusable, describe
-from splitsense.data.samples import Form, Timing, read
+from splitsense.data.samples import MAX_VALUES, Form, Timing, read
 from splitsense.data.stamps import SECOND, Times
 from splitsense.data.store import SampleStore, find_form, require_usable
 from splitsense.errors import InputError, some
@@ -176,6 +176,10 @@ def form_of(recordings: Recordings, windows: WindowSettings) -> Form:
     if frame and len(frame.shape) == 3:
         each, most = (*frame.shape[:2], frame.shape[2] + 1), windows.max_frames
     points = int(span_s / interval_s + 0.2) + 1
+    if (values := min(points, most) * math.prod(each)) > MAX_VALUES:
+        raise InputError(
+            f"A sample of '{recordings.device}' would have {values:,} values; the limit is {MAX_VALUES:,}."
+        )
     step_s = interval_s if points <= most else span_s / (most - 1)
     gap_s = windows.gap_s or max(GAP_INTERVALS * interval_s, 1.5 * long_s, GAP_SHARE * span_s)
     timing = Timing(interval_s, step_s, gap_s, windows.look_back_s, columns, frame)

@@ -83,6 +83,8 @@ def read(source: Source) -> Array:
                 array = np.lib.format.read_array(file, allow_pickle=False)
     except Unusable:
         raise
+    except (MemoryError, Image.DecompressionBombError) as error:
+        raise Unusable(f"too large: the limit is {MAX_VALUES:,} values") from error
     except Exception as error:  # Decoders raise many types for damaged files; all mean the same here.
         raise Unusable(f"unreadable: {error}") from error
     if array.dtype.kind not in "buifc" or not 0 < array.size <= MAX_VALUES:
@@ -101,7 +103,10 @@ def _read_picture(path: str | PathLike[str]) -> Array:
         if picture.width * picture.height > MAX_VALUES:
             raise Unusable(f"too large: {picture.width}×{picture.height}; the limit is {MAX_VALUES:,} pixels")
         if picture.mode.startswith("I"):
-            return np.asarray(picture).astype(np.uint16)
+            values = np.asarray(picture)
+            if picture.mode == "I" and not 0 <= values.min() <= values.max() < 2**16:
+                raise Unusable("not usable: its values do not lie in 0 to 65,535. Save it as .npy")
+            return values.astype(np.uint16)
         if picture.mode in ("L", "RGB", "F"):
             return np.asarray(picture)
         return np.asarray(picture.convert("L" if picture.mode in ("1", "LA") else "RGB"))

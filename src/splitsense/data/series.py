@@ -18,6 +18,9 @@ from splitsense.data.tables import HEADER_WITHIN_LINES, headers, open_table
 from splitsense.errors import InputError
 
 MAX_CHANNELS = 4096
+MAX_COLUMNS = 16_384
+"""With those that have no name: as many as a spreadsheet has."""
+MAX_CELLS = 2**28
 _DECIMAL_COMMA = r"{0}-?(?:\b0,\d+|\d+,(?:\d\d?|\d{{4,}}))\b{0}"
 ODD_ROWS = 3
 """So many rows at either end may hold no time: units, a total, a remark."""
@@ -89,8 +92,13 @@ def _table(path: Path) -> tuple[pd.DataFrame, str, bool]:
             )
             if not time or len(named) < 2 or (separator == " " and not spaced):
                 continue
-            if len(named) > MAX_CHANNELS or len({name.casefold() for name in named}) < len(named):
-                raise InputError(f"it needs up to {MAX_CHANNELS:,} columns, with different names")
+            if len(named) > MAX_CHANNELS or len(header) > MAX_COLUMNS:
+                raise InputError(f"it has {len(header):,} columns; the limit is {MAX_CHANNELS:,}")
+            if len({name.casefold() for name in named}) < len(named):
+                raise InputError("its columns need different names")
+            # Short and empty rows are filled up, so a small file can make a huge table.
+            if path.stat().st_size > (rows := MAX_CELLS // len(header)) and any(islice(file, rows, None)):
+                raise InputError(f"it has more than {MAX_CELLS:,} cells, the limit")
             comma = bool(re.search(_DECIMAL_COMMA.format('"' if separator == "," else ""), below))
             file.seek(0)
             table = _rows(file, start, separator, len(header), comma and separator != ",")
@@ -130,7 +138,8 @@ def _times(table: pd.DataFrame, time: str, unit_s: float | None, comma: bool) ->
         times = pd.Series(stamps.from_numbers(column.dropna().to_numpy(float), unit_s), column.dropna().index)
     else:
         cells = _text(column)
-        column = cells = cells[(cells != time) & ~cells.str.startswith("#")]
+        remarks = [text for text in cells[cells.str.startswith("#")] if not is_blank(text)]
+        column = cells = cells[~cells.isin([time, *remarks])]
         date = next((name for name in table.columns if name.casefold() == "date"), None)
         if date and cells.str.match(r"\d\d?:").any():
             cells = _text(table.pop(date))[cells.index] + " " + cells

@@ -33,6 +33,11 @@ def unit_of(name: str) -> float | None:
     return _UNITS_S.get(match[1]) if (match := _NAME.fullmatch(name.casefold())) else None
 
 
+def is_day_count(value: float) -> bool:
+    """Whether a spreadsheet would show it as a date in this century."""
+    return 36_526 < value < 73_051
+
+
 def from_numbers(values: NDArray[np.floating], unit_s: float | None) -> Times:
     """Without a unit they are seconds, unless only a finer unit makes them a date before the year 5000."""
     if not np.isfinite(values).all():
@@ -45,7 +50,7 @@ def from_numbers(values: NDArray[np.floating], unit_s: float | None) -> Times:
     if (
         not unit_s
         and len(values) > 1
-        and 36_526 < largest < 73_051
+        and is_day_count(largest)
         and 0 < abs(np.median(np.diff(values))) < 2e-4
     ):
         raise Unusable(

@@ -172,13 +172,15 @@ def _places(folder: Path, device: str | None) -> dict[Path, Path]:
 
 
 def _whole(capture: Capture, progress: Progress) -> Spectrogram:
-    receiver, bursts = capture.receiver, list(capture.bursts(0, capture.duration_s))
-    columns = sum((end - first - len(receiver.window)) // receiver.hop + 1 for first, end in bursts)
-    if (values := columns * len(receiver.velocity_mps)) > MAX_SPECTROGRAM_VALUES:
-        raise InputError(
-            f"{capture.path} would give {values:,} values; the limit is {MAX_SPECTROGRAM_VALUES:,}. Cut it "
-            "with --window, or set a longer spectrogram.hop_s or a lower spectrogram.max_velocity_mps."
-        )
+    receiver, bursts, values = capture.receiver, [], 0
+    for first, end in capture.bursts(0, capture.duration_s):
+        bursts.append((first, end))
+        values += ((end - first - len(receiver.window)) // receiver.hop + 1) * len(receiver.velocity_mps)
+        if values > MAX_SPECTROGRAM_VALUES:
+            raise InputError(
+                f"{capture.path} would give more than {MAX_SPECTROGRAM_VALUES:,} values, the limit. Cut it "
+                "with --window, or set a longer spectrogram.hop_s or a lower spectrogram.max_velocity_mps."
+            )
     parts = []
     for burst in bursts:
         parts.append(capture.spectrogram(*burst))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -18,6 +19,9 @@ from splitsense.world import body
 from splitsense.world.body import Joint, both
 
 MAX_FILE_BYTES = 256 << 20
+MAX_JOINTS, MAX_DEPTH = 1000, 100
+MAX_POSES = 10_000_000
+"""Joints times frames."""
 FEWEST_FRAMES = 10
 SMOOTH_HZ = 12.0
 """Above this a recording holds more marker jitter than motion."""
@@ -61,8 +65,8 @@ def read_clip(path: Path, up: str | None = None) -> Clip:
         np.linalg.norm(frames[:, both(a)] - frames[:, both(b)], axis=-1).mean()
         for a, b in ((Joint.HIP, Joint.KNEE), (Joint.KNEE, Joint.ANKLE))
     )
-    if not np.isfinite(frames).all() or leg <= 0:
-        raise InputError(f"{path} holds values that are not finite, or legs of no length.")
+    if leg <= 0:
+        raise InputError(f"{path} has legs of no length.")
     frames = _without_calibration(frames * ((body.THIGH + body.SHANK) / leg))
     if (up or _up_axis(path, frames, chosen[Joint.CHIN].rest - chosen[Joint.ANKLE].rest)) == "y":
         frames = frames[..., [2, 0, 1]]
@@ -79,6 +83,7 @@ def _read(path: Path) -> tuple[list[_Bone], float]:
         raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB.")
     # At the end of a file that was cut short, bvhio waits for ever. A last line that fits nowhere stops it.
     text = f"{path.read_text(encoding='utf-8-sig', errors='replace')}\n{_END}\n"
+    _require_small(path, text)
     with TemporaryDirectory() as folder:
         (copy := Path(folder, "clip.bvh")).write_text(text, encoding="ascii", errors="replace")
         try:
@@ -93,16 +98,31 @@ def _read(path: Path) -> tuple[list[_Bone], float]:
             "at 10 to 2,000 a second."
         )
     origin = _Bone("", (), np.zeros(3), np.zeros((file.FrameCount, 3)))
-    return list(_descend(file.Root, origin, Rotation.identity(file.FrameCount))), file.FrameTime
+    try:
+        return list(_descend(file.Root, origin, Rotation.identity(file.FrameCount))), file.FrameTime
+    except ValueError as error:
+        raise InputError(f"{path} holds values that are not finite.") from error
+
+
+def _require_small(path: Path, text: str) -> None:
+    frames = re.search(r"Frames:\s+(\d{1,30})", text)
+    joints = text.count("JOINT") + 1
+    depth = max(accumulate(1 if brace[0] == "{" else -1 for brace in re.finditer("[{}]", text)), default=0)
+    for count, what, most in (
+        (joints, "joints", MAX_JOINTS),
+        (depth, "joints in one chain", MAX_DEPTH),
+        (joints * int(frames[1] if frames else 0), "joints × frames", MAX_POSES),
+    ):
+        if count > most:
+            raise InputError(f"{path} has {count:,} {what}; the limit is {most:,}.")
 
 
 def _descend(joint: Any, parent: _Bone, turn: Rotation) -> Iterator[_Bone]:
     """Forward kinematics. Each end site is a bone without a name."""
-    offsets = np.array([tuple(key.Position) for key in joint.Keyframes])
+    offsets = np.asarray_chkfinite([tuple(key.Position) for key in joint.Keyframes])
+    rest, end = np.asarray_chkfinite([tuple(joint.Offset), tuple(joint.EndSite)])
     ancestors = parent.ancestors if _RIGGING.search(parent.name) else (parent, *parent.ancestors)
-    bone = _Bone(
-        joint.Name, ancestors, parent.rest + tuple(joint.Offset), parent.places + turn.apply(offsets)
-    )
+    bone = _Bone(joint.Name, ancestors, parent.rest + rest, parent.places + turn.apply(offsets))
     yield bone
     turn = turn * Rotation.from_quat(
         [(q.x, q.y, q.z, q.w) for q in (key.Rotation for key in joint.Keyframes)]
@@ -110,7 +130,6 @@ def _descend(joint: Any, parent: _Bone, turn: Rotation) -> Iterator[_Bone]:
     for child in joint.Children:
         yield from _descend(child, bone, turn)
     if not joint.Children:
-        end = np.array(tuple(joint.EndSite))
         yield _Bone("", (bone, *ancestors), bone.rest + end, bone.places + turn.apply(end))
 
 

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from splitsense.data.captures.capture import TIMING, Frames, require, whole_frames
+from splitsense.data.captures.capture import TIMING, Frames, require, require_small, whole_frames
 from splitsense.errors import InputError, extra, some, suggest
 from splitsense.settings.radar import CaptureSettings
 
 _ORDER = ("frame", "chirp", "antenna", "sample")
+MAX_WHOLE_VALUES = 2**28
+"""Of a MATLAB file that cannot be read in parts."""
 _SMALLEST = 64
 """MATLAB variables with fewer values are settings, and not the capture."""
 
@@ -38,6 +40,10 @@ def _mat(path: Path, variable: str | None) -> _Stored:
         numeric = ("double", "single", "int16", "uint16", "int32")
         shapes = {name: shape for name, shape, kind in matlab.whosmat(path) if kind in numeric}
         name = _choose(path, shapes, variable)
+        if (values := math.prod(shapes[name])) > MAX_WHOLE_VALUES:
+            raise InputError(
+                f"{path} holds {values:,} values; the limit is {MAX_WHOLE_VALUES:,}. Save it with -v7.3."
+            )
         array = matlab.loadmat(path, variable_names=[name])[name]
         return _Stored(array.shape, array.__getitem__)
 
@@ -163,10 +169,14 @@ def open_array(path: Path, settings: CaptureSettings) -> tuple[int, Frames]:
         raise InputError(
             f"{path}: {turns} transmitters cannot take turns in frames of {sizes['chirp']} chirps."
         )
+    require_small(path, rows * values // sizes[lead])
     named = [axes[name] for name in _ORDER if name in axes]
 
     def read(first: int, end: int) -> NDArray[Any]:
-        part = stored.take(_along(stored.shape, axes[lead], slice(first * rows, end * rows)))
+        try:
+            part = stored.take(_along(stored.shape, axes[lead], slice(first * rows, end * rows)))
+        except (OSError, ValueError) as error:
+            raise InputError(f"{path} cannot be read: {error}") from error
         ordered = np.moveaxis(part, named, range(len(named)))
         return ordered.reshape(end - first, -1, turns * sizes["antenna"], sizes["sample"])
 

@@ -33,6 +33,13 @@ def require(path: Path, settings: CaptureSettings, *names: str) -> None:
         )
 
 
+def require_small(path: Path, values: int) -> None:
+    if values > MAX_BURST_VALUES:
+        raise InputError(
+            f"{path}: one frame or window has {values:,} values; the limit is {MAX_BURST_VALUES:,}."
+        )
+
+
 def whole_frames(
     path: Path, settings: CaptureSettings, size: int, frame_size: int, unit: str, layout: str, read: Frames
 ) -> int:
@@ -44,7 +51,9 @@ def whole_frames(
     found += f" and {spare:,} {unit} over" if spare else ""
     found += f", where the settings promise {settings.frames:,} frames" if settings.frames else ""
     # Exactly a half, a third or a quarter points to the wrong number of antennas or chirps.
-    if frames > settings.frames > 0 or (frames and not spare and settings.frames / frames in (2, 3, 4)):
+    if frames > settings.frames > 0 or (
+        frames and not spare and settings.frames in (2 * frames, 3 * frames, 4 * frames)
+    ):
         raise InputError(f"{found}. If the size of a frame is right, set capture.frames = 0.")
     if not frames or _likeness(read(0, min(frames, 8))) < LEAST_LIKENESS:
         raise InputError(f"{found}. These settings are not the ones that it was recorded with.")
@@ -92,11 +101,7 @@ class Capture:
         wavelength_m = LIGHT_MPS / (settings.carrier_hz + settings.sweep_hz / 2)
         burst = self.pulses if self._continuous else self._per_frame
         self.receiver = Receiver(wanted, interval_s, wavelength_m, settings.sweep_hz, burst)
-        values = max(len(self.receiver.window), self._per_frame) * self._pulse_values
-        if values > MAX_BURST_VALUES:
-            raise InputError(
-                f"{path}: one frame or window has {values:,} values; the limit is {MAX_BURST_VALUES:,}."
-            )
+        require_small(path, len(self.receiver.window) * self._pulse_values)
 
     @property
     def duration_s(self) -> float:

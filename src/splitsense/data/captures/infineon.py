@@ -14,12 +14,13 @@ def is_recording(folder: Path) -> bool:
 
 
 def read_config(path: Path) -> Values:
+    stored = read_json(path)
     try:
-        shape = read_json(path)["device_config"]["fmcw_single_shape"]
+        shape = stored["device_config"]["fmcw_single_shape"]
         in_turns = shape.get("mimo_mode", "off") != "off"
         values = {
             "carrier_hz": shape["start_frequency_Hz"],
-            "sweep_hz": shape["end_frequency_Hz"] - shape["start_frequency_Hz"],
+            "sweep_hz": float(shape["end_frequency_Hz"]) - float(shape["start_frequency_Hz"]),
             # With transmitters in turns, the file does not say whether its time covers one or all.
             "chirp_interval_s": None if in_turns else shape["chirp_repetition_time_s"],
             "frame_interval_s": shape["frame_repetition_time_s"],
@@ -28,7 +29,7 @@ def read_config(path: Path) -> Values:
             "receivers": len(shape["rx_antennas"]) * (len(shape["tx_antennas"]) if in_turns else 1),
             "axes": ("frame", "antenna", "chirp", "sample"),
         }
-    except (KeyError, TypeError, AttributeError) as error:
+    except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
         raise InputError(
             f"{path} is not an Infineon radar's configuration: {error} is missing or wrong."
         ) from error

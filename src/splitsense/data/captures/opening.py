@@ -7,7 +7,7 @@ from splitsense.data.captures import infineon, ti
 from splitsense.data.captures.arrays import open_array
 from splitsense.data.captures.capture import Capture
 from splitsense.errors import InputError, some
-from splitsense.settings.files import read_values, validate
+from splitsense.settings.files import MAX_FILE_BYTES, read_values, validate
 from splitsense.settings.radar import Conversion
 from splitsense.settings.recipes import Values
 
@@ -67,6 +67,8 @@ def _nearest_config(file: Path, root: Path) -> Path | None:
 def _read_config(path: Path, raw: bool) -> Values:
     if not path.is_file():
         raise InputError(f"{path} is not a file.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is larger than the limit of 1 MiB for a configuration.")
     if path.suffix.lower() == ".toml":
         return read_values(path, Conversion)
     if path.suffix.lower() == ".json":

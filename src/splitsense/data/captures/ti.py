@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from splitsense.data.captures.capture import TIMING, Frames, require, whole_frames
+from splitsense.data.captures.capture import TIMING, Frames, require, require_small, whole_frames
 from splitsense.errors import InputError
-from splitsense.settings.files import MAX_FILE_BYTES
 from splitsense.settings.radar import CaptureSettings
 from splitsense.settings.recipes import Values
 
@@ -34,8 +33,6 @@ _Commands = dict[str, list[list[float]]]
 
 
 def read_config(path: Path) -> Values:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is larger than the limit of 1 MiB for a configuration.")
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     commands = _commands(path, text)
     if commands["dfeDataOutputMode"] and commands["dfeDataOutputMode"][-1][0] != 1:
@@ -165,6 +162,7 @@ def open_bin(path: Path, settings: CaptureSettings) -> tuple[int, Frames]:
     sizes = [file.stat().st_size for file in files]
     # Four lanes are always written; those of unused antennas hold zeros.
     antennas, sample_bytes = 4 if lanes == 4 else settings.receivers, 2 if settings.real else 4
+    require_small(path, chirps * settings.transmitters * antennas * samples)
     frame_bytes = chirps * settings.transmitters * antennas * samples * sample_bytes
 
     def read(first: int, end: int) -> NDArray[Any]:
