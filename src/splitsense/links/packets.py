@@ -41,8 +41,10 @@ class Inbox:
     def take(self, packets: Packets) -> None:
         intact = packets[np.fromiter(map(zlib.crc32, packets.__iter__()), np.uint32) == _INTACT]
         numbers = np.ascontiguousarray(intact[:, :_WORD]).view("<u4")[:, 0]
-        self._stream[numbers] = intact[:, _WORD:-_WORD]
-        self.missing[numbers] = False
+        # Once in 2**32 times, noise passes the checksum.
+        ours = numbers < len(self.missing)
+        self._stream[numbers[ours]] = intact[ours, _WORD:-_WORD]
+        self.missing[numbers[ours]] = False
 
     def message(self) -> bytes:
         stream = self._stream.tobytes()
