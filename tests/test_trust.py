@@ -341,7 +341,7 @@ def test_a_device_that_is_slower_than_the_pings_is_not_dropped(monkeypatch):
     monkeypatch.setattr(terms, "OPTIONS", faster)
     keys, address = splitsense.keys("keys", "a", "127.0.0.1"), free_address()
     slow = Mock(
-        hello=lambda: Hello(name="a"), obey=lambda _: time.sleep(2 * terms.DEAD_MS / 25_000) or b"late"
+        hello=lambda: Hello(name="a"), obey=lambda _: time.sleep(5 * terms.DEAD_MS / 25_000) or b"late"
     )
     dialler = Dialler(Keys.read(keys / "a", False), address, slow)
     with closing(
