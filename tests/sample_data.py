@@ -9,6 +9,8 @@ from splitsense.experiments.job import make_job
 from splitsense.experiments.reading import read_dataset
 from splitsense.experiments.training import prepare
 from splitsense.progress import silent
+from splitsense.protocol.messages import Request
+from splitsense.protocol.packing import pack
 
 
 def pictures(count, devices, classes=3, side=16, seed=0):
@@ -55,3 +57,8 @@ def parties(source, folder, **options):
 
 def weights(run):
     return {path.name: path.read_bytes() for path in (run.folder / "weights").rglob("*.safetensors")}
+
+
+def listed(step, rows, roster_size):
+    """A request that lists its rows."""
+    return Request(step, len(rows), pack(rows, roster_size.bit_length()))

@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sample_data import parties, records, vectors
+from sample_data import listed, parties, records, vectors
 from sample_motion import write_bvh
 from sample_series import FORECAST, follower, write_recordings
 from test_captures import write_ti
@@ -54,7 +54,7 @@ WORDS = st.sampled_from(
         *"\n\r\t\0 ,;|\"'#.:-{}[]=é²٣\ufeff",
         *["", "0", "-1", "0.5", "1,5", "1e308", "-1e308", "1e999", "1e-320", "nan", "inf", "true", "null"],
         *["9" * 12, "9" * 19, "9" * 400, "9" * 5000, "25:61:61", "9999-12-31", "0001-01-01", "1/2/3"],
-        *["time", "date", "id", "label", "[]", "{}", "[" * 50],
+        *["time", "date", "id", "label", "[]", "{}", "[" * 2000],
     ]
 )
 
@@ -250,8 +250,8 @@ def test_messages_to_a_device():
     devices["a"]._parts = Parts(allowed=())
     told = coordinator.session.experiment.device_settings("a").model_dump(mode="json")
     files, roster = {sample: sample for sample in dataset.ids}, m.pack_roster(dataset.ids)
-    later = [m.request(0, np.arange(4), 30), m.Gradient(0, bytes(18)), m.Checkpoint(1), m.Restore(1)]
-    later += [m.request(None, np.arange(4), 30), m.Finish()]
+    later = [listed(0, np.arange(4), 30), m.Gradient(0, bytes(18)), m.Checkpoint(1), m.Restore(1)]
+    later += [listed(None, np.arange(4), 30), m.Finish()]
 
     @examples(60)
     @given(st.integers(-3, len(later)), st.data())

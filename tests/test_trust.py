@@ -15,7 +15,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from processes import Site, free_address
-from sample_data import parties, pictures, records
+from sample_data import listed, parties, pictures, records
 from sample_series import FORECAST, as_records, follower
 from test_network import assert_as_in_one_process, checkpoints, until
 
@@ -211,7 +211,7 @@ def test_a_device_refuses_what_it_has_not_agreed_to(guarded, given, cause):
 
 
 def test_requests_are_counted_for_each_sample_also_across_set_ups(guarded):
-    asked, request = Counter(), m.encode(m.request(None, np.array([3, 3, 4]), 30))
+    asked, request = Counter(), m.encode(listed(None, np.array([3, 3, 4]), 30))
     guard = guarded(limits=(32, 5, False), asked=asked)
     assert guard.handle(request) and guard.handle(request)
     with pytest.raises(InputError, match="more than 5 times"):
@@ -230,7 +230,7 @@ def guarded_windows(folder, most, asked, seconds=30, **options):
         setup = m.Setup(told.model_dump_json().encode(), m.pack_roster(ids), dataset.sizes["train"])
         guard.handle(m.encode(setup))
         rows = np.array([ids.index(f"r@{end}") for end in ends])
-        return ends and guard.handle(m.encode(m.request(None, rows, len(ids))))
+        return ends and guard.handle(m.encode(listed(None, rows, len(ids))))
 
     return coordinator, ask
 
@@ -268,21 +268,21 @@ def test_the_default_limit_allows_training_in_which_all_windows_overlap(tmp_path
         m.Share(),
         m.Labels(b"1234"),
         m.Request(0, 10**9, b""),
-        m.request(0, np.array([31]), 30),
+        listed(0, np.array([31]), 30),
         m.Restore(5),
         m.Gradient(0, b"\x80\x7f\0\0\0\0"),
     ],
 )
 def test_a_device_checks_messages_before_use(guarded, message):
     guard = guarded()
-    guard.handle(m.encode(m.request(0, np.array([1]), 30)))
+    guard.handle(m.encode(listed(0, np.array([1]), 30)))
     with pytest.raises(Malformed):
         guard.handle(m.encode(message))
 
 
 def test_damaged_messages_are_answered_or_refused_but_never_crash_a_device(guarded):
     guard = guarded()
-    sound = [m.encode(m.request(0, np.arange(4), 30)), m.encode(m.Gradient(0, bytes(18)))]
+    sound = [m.encode(listed(0, np.arange(4), 30)), m.encode(m.Gradient(0, bytes(18)))]
 
     @given(st.sampled_from(sound), st.integers(0, 30), st.binary(max_size=3))
     def damage(payload, place, junk):

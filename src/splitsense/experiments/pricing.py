@@ -19,9 +19,10 @@ from splitsense.models.splitting import split_points
 class Prices:
     """A short code's smaller last layer is not counted, and the head is taken as the mean of its sizes."""
 
-    def __init__(self, job: Job, dataset: Dataset, axis: str) -> None:
-        """`job` has every setting decided. `axis` is the cost to spare where there is no limit."""
-        self.experiment, self.devices, self._axis = job.experiment, list(dataset.samples.stores), axis
+    def __init__(self, job: Job, dataset: Dataset) -> None:
+        """`job` has every setting decided."""
+        self.experiment, self.devices = job.experiment, list(dataset.samples.stores)
+        self._limited = any(limits_of(job.experiment, name) for name in self.devices)
         model, splits = job.experiment.model, list[int | str]()
         if model.split and not model.head and not model.encoder:
             *sides, channels = next(iter(dataset.samples.stores.values())).form.shape
@@ -44,7 +45,7 @@ class Prices:
         return self._models[0].costs(experiment, ready, Size(*(round(statistics.fmean(n)) for n in heads)))
 
     def _load(self, name: str, option: Option) -> float:
-        """About the largest share of any limit that this device takes."""
+        """About the largest share of any limit that this device takes; with no limits, its training time."""
         figures = device_figures(self.costs({name: option})["devices"][name])
-        limits = limits_of(self.experiment, name) or {self._axis: 1.0}
+        limits = limits_of(self.experiment, name) if self._limited else {"training_s": 1.0}
         return float(sum((figures[key] / limit) ** 4 for key, limit in limits.items()) ** 0.25)

@@ -60,7 +60,7 @@ class Search:
         own_limits = [own.memory_bytes for own in experiment.devices.values()]
         self._axis = next(iter(limits_of(experiment)), "memory_bytes" if any(own_limits) else "training_s")
         self._keep = self._kept_devices(list(dataset.samples.stores))
-        self._prices = Prices(decided, dataset, self._axis)
+        self._prices = Prices(decided, dataset)
         self._rehearsals = Rehearsals(study, dataset.fingerprint())
         self._lower_is_better = not dataset.labels.classes
         self._rows: list[dict[str, Any]] = []

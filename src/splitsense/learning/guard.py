@@ -12,12 +12,13 @@ from splitsense.data.windows import WindowStore
 from splitsense.errors import Refusal, vetting
 from splitsense.learning.device import Device
 from splitsense.protocol import messages as m
-from splitsense.settings.schema import MAX_BATCH, DeviceSettings
+from splitsense.settings.schema import DeviceSettings
 
 FEW_BITS = 256
 """A code of so few bits is allowed however small the sample is."""
 SCALE_BITS = 64
 MAX_CODE_BYTES = 48 << 20
+MAX_BATCH_VALUES = 2**27
 OVERLAP = 32
 """A reading lies in many windows, so it may be used this many times more often than one sample."""
 
@@ -89,6 +90,9 @@ class Guard:
             raise Refusal(
                 f"The recipe wants {self._bits:,} bits a sample, and --max-bits is {limits.max_bits:,}."
             )
+        self._most_at_once = min(
+            8 * MAX_CODE_BYTES // max(self._bits, 1), MAX_BATCH_VALUES // math.prod(ready.input_shape)
+        )
         self._keys, self.settings = self._keys_of(ids), settings
         return m.encode(ready)
 
@@ -99,7 +103,7 @@ class Guard:
         return [self._files.get(sample, "") for sample in ids]
 
     def _count(self, request: m.Request) -> None:
-        if not 0 < request.count <= MAX_BATCH or request.count * self._bits > 8 * MAX_CODE_BYTES:
+        if request.count > self._most_at_once:
             raise ValueError(f"it asks for {request.count} samples at once")
         rows, most = self._device.requests.rows(request), self._limits.max_requests
         self._asked.update(keys := [key for row in rows.tolist() if (key := self._keys[row])])

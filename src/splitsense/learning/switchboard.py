@@ -84,7 +84,11 @@ class Switchboard:
         for frame, seconds in zip(frames, delivery.downlink_s, strict=True):
             for traffic in (self.ledger.downlink, *(self.ledger.devices[name].downlink for name in frame.to)):
                 traffic.bits += 8 * len(frame.payload)
-                traffic.seconds += seconds
+            self.ledger.downlink.seconds += seconds
+            for name in set(frame.to) - delivery.receiving_s.keys():
+                self.ledger.devices[name].downlink.seconds += seconds
+        for name, seconds in delivery.receiving_s.items():
+            self.ledger.devices[name].downlink.seconds += seconds
         for name, size in delivery.uplink_bytes.items():
             self.ledger.devices[name].uplink.bits += 8 * size
             self.ledger.devices[name].uplink.seconds += delivery.uplink_s.get(name, 0.0)

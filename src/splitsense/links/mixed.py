@@ -31,8 +31,11 @@ class MixedLink:
                 continue
             link.clock_s = self.clock_s
             part = link.exchange(list(own.values()), rng)
-            for index, seconds in zip(own, part.downlink_s, strict=True):
+            for (index, frame), seconds in zip(own.items(), part.downlink_s, strict=True):
                 whole.downlink_s[index] = max(whole.downlink_s[index], seconds)
+                whole.receiving_s.update(
+                    {name: whole.receiving_s.get(name, 0) + seconds for name in frame.to}
+                )
             whole.replies.update(part.replies)
             whole.uplink_s.update(part.uplink_s)
             whole.uplink_bytes.update(part.uplink_bytes)

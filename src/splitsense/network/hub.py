@@ -194,4 +194,5 @@ class NetworkLink(MemoryLink):
             [max(self.links[name].seconds(frame.payload) for name in frame.to) for frame in frames],
             {name: self.links[name].seconds(reply) for name, reply in replies.items()},
             {name: len(reply) for name, reply in replies.items()},
+            {name: sum(map(self.links[name].seconds, order.frames)) for name, order in orders.items()},
         )

@@ -28,6 +28,8 @@ class Delivery:
     uplink_s: dict[str, float] = field(default_factory=dict)
     """The airtime that each device spent on its reply, whether or not it arrived."""
     uplink_bytes: dict[str, int] = field(default_factory=dict)
+    receiving_s: dict[str, float] = field(default_factory=dict)
+    """Where rates differ, the airtime of each device's frames on its own link."""
 
 
 class Link(Protocol):
