@@ -10,8 +10,9 @@ import splitsense
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
-        "torch._dynamo",
-        *(f"splitsense.experiments.{name}" for name in ("training", "surveying", "live", "sensing")),
+        "splitsense.experiments.runs.training",
+        "splitsense.report.pages",
+        *(f"splitsense.experiments.deployment.{name}" for name in ("surveying", "live", "sensing")),
     ]
 )
 

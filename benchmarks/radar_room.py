@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import splitsense
 from splitsense.experiments.job import make_job
-from splitsense.experiments.radar_room import Stage
+from splitsense.experiments.scenes.radar_room import Stage
 from splitsense.radio import echoes, modem
 from splitsense.radio.spectrogram import without_strongest_component
 

@@ -22,8 +22,8 @@ from splitsense.data.samples import read
 from splitsense.data.series import read_csv
 from splitsense.data.tables import read_labels
 from splitsense.errors import Malformed, vetting
+from splitsense.experiments.deployment.surveying import RemoteFolder, Surveyed
 from splitsense.experiments.job import make_job
-from splitsense.experiments.surveying import RemoteFolder, Surveyed
 from splitsense.network import survey
 from splitsense.progress import silent
 from splitsense.protocol.messages import unpack_roster

@@ -7,7 +7,7 @@ from splitsense import Record
 from splitsense.experiments.folder import RunFolder
 from splitsense.experiments.job import make_job
 from splitsense.experiments.reading import read_dataset
-from splitsense.experiments.training import prepare
+from splitsense.experiments.runs.training import prepare
 from splitsense.progress import silent
 from splitsense.protocol.messages import Request
 from splitsense.protocol.packing import pack

@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 
 import splitsense
 from splitsense import InputError, Series
-from splitsense.cli import audit as command
-from splitsense.experiments import auditing, input_leaks, label_leaks
-from splitsense.experiments.auditing import audit
+from splitsense.cli import runs as command
+from splitsense.experiments.audits import input_leaks, label_leaks, measuring
+from splitsense.experiments.audits.auditing import audit
 
 EXACT = {"codec": "float32", "test": 0.25, "steps": 20}
 
@@ -26,7 +26,7 @@ def brief(monkeypatch):
 
 @pytest.fixture
 def pageless(brief, monkeypatch):
-    monkeypatch.setattr(auditing, "write_audit_report", lambda *arguments: None)
+    monkeypatch.setattr(measuring, "write_audit_report", lambda *arguments: None)
 
 
 def audited(views, labels, **options):

@@ -56,6 +56,18 @@ def test_check_shows_what_was_matched_and_left_out(data, command):
         (["run", "data", "--recipe", "on-device"], "ed-1 to ed-2"),
         (["predict", "data", "data", "--out", "p.csv"], "not the folder of a finished run"),
         (["compare", "data", "--recipes", "lean,hfeel"], "Did you mean 'h-feel'"),
+        (["compare", "data", "--sweep", "model.widht=1,2"], "Did you mean 'model.width'"),
+        (["compare", "data", "--jobs", "0"], "--jobs must be at least 1"),
+        (["plan", "data", "--latency", "-1"], "plan.latency_s = -1"),
+        (["plan", "data", "--keep", "aa"], "Did you mean 'a'"),
+        (["audit", "data"], "not the folder of a finished run"),
+        (["export", "data"], "not the folder of a finished run"),
+        (["report", "data"], "not the folder of a finished run"),
+        (["reproduce", "radr"], "Did you mean 'radar'"),
+        (["simulate", "data", "--out", "s"], "describes no scene"),
+        (["spectrogram", "none.bin", "--out", "s.png"], "none.bin"),
+        (["coordinator", "--keys", "none", "--listen", "127.0.0.1:7700", "--out", "r"], "none"),
+        (["device", "data/a", "--keys", "none", "--connect", "127.0.0.1:7700", "--out", "s"], "none"),
     ],
 )
 def test_bad_input_exits_with_2_and_one_line_before_pytorch_loads(data, words, message):

@@ -6,7 +6,7 @@ from sample_series import dataset_of, write_series
 import splitsense
 from splitsense import InputError, Series
 from splitsense.data.events import Event
-from splitsense.experiments.alarms import Scorer
+from splitsense.experiments.runs.alarms import Scorer
 from splitsense.settings.windows import WindowSettings
 
 CLASSES = ["background", "fall", "step"]

@@ -17,8 +17,8 @@ from torch import nn
 import splitsense
 from splitsense import InputError, Record, Series
 from splitsense.data import samples
-from splitsense.experiments.exporting import export
-from splitsense.experiments.portable import Loading
+from splitsense.experiments.exports.exporting import export
+from splitsense.experiments.exports.portable import Loading
 
 EXAMPLE = Path(__file__).parent.parent / "examples/onnx_device.py"
 RNG = np.random.default_rng

@@ -31,8 +31,8 @@ from splitsense.data.records import Catalog, Unusable
 from splitsense.data.series import read_csv
 from splitsense.data.tables import IdFinder, lists_events, read_ids, read_labels
 from splitsense.errors import Malformed
+from splitsense.experiments.deployment.surveying import RemoteFolder, Surveyed
 from splitsense.experiments.job import make_job
-from splitsense.experiments.surveying import RemoteFolder, Surveyed
 from splitsense.learning.guard import Guard, Limits
 from splitsense.links.packets import Inbox, to_packets
 from splitsense.network import survey

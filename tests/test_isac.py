@@ -10,7 +10,7 @@ from scipy import special, stats
 import splitsense
 from splitsense import InputError
 from splitsense.experiments.job import make_job
-from splitsense.experiments.placing import isac_link
+from splitsense.experiments.runs.placing import isac_link
 from splitsense.links.packets import Inbox, to_packets
 from splitsense.protocol.link import Frame
 from splitsense.radio import channel, modem

@@ -26,7 +26,7 @@ from test_network import until
 
 import splitsense
 from splitsense import Series
-from splitsense.experiments.joining import DeviceFolder
+from splitsense.experiments.deployment.joining import DeviceFolder
 from splitsense.network import client
 
 

@@ -14,7 +14,7 @@ from sample_data import records, vectors
 
 import splitsense
 from splitsense.data.holders import OwnFolder
-from splitsense.experiments.surveying import Surveyed
+from splitsense.experiments.deployment.surveying import Surveyed
 from splitsense.network import survey
 from splitsense.network.keys import Keys
 from splitsense.progress import silent

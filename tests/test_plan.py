@@ -8,7 +8,7 @@ from torch import nn
 
 import splitsense
 from splitsense import InputError
-from splitsense.experiments.choices import Option, Space, descent, subsets
+from splitsense.experiments.plans.choices import Option, Space, descent, subsets
 
 SMALL = {"plan.trials": 4, "plan.widths": [16], "plan.code_lengths": [1, 8], "plan.bits": [4]}
 

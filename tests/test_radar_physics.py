@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import signal, stats
 
 from splitsense.experiments.job import make_job
-from splitsense.experiments.radar_room import Stage
+from splitsense.experiments.scenes.radar_room import Stage
 from splitsense.radio import echoes, noise
 from splitsense.radio.spectrogram import without_strongest_component
 from splitsense.settings.radar import Waveform

@@ -38,7 +38,7 @@ def stop_at(step):
 
 @pytest.fixture
 def _no_report(monkeypatch):
-    monkeypatch.setattr("splitsense.experiments.training.write_run_report", lambda *_: None)
+    monkeypatch.setattr("splitsense.report.pages.write_run_report", lambda *_: None)
 
 
 class Fading(MemoryLink):

@@ -8,8 +8,8 @@ from sample_motion import write_bvh
 
 import splitsense
 from splitsense import InputError
-from splitsense.experiments import radar_room
 from splitsense.experiments.job import make_job
+from splitsense.experiments.scenes import radar_room
 
 
 def contents(folder, pattern="*/*/*.png"):

@@ -22,8 +22,8 @@ from test_network import assert_as_in_one_process, checkpoints, until
 import splitsense
 from splitsense import InputError
 from splitsense.errors import Malformed
+from splitsense.experiments.deployment.joining import MAX_BITS, MAX_REQUESTS
 from splitsense.experiments.job import make_job
-from splitsense.experiments.joining import MAX_BITS, MAX_REQUESTS
 from splitsense.learning.guard import Guard, Limits
 from splitsense.network import server, terms
 from splitsense.network.client import Dialler

@@ -6,18 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from splitsense.data.records import Record, Series
     from splitsense.errors import InputError
-    from splitsense.experiments.auditing import audit
+    from splitsense.experiments.audits.auditing import audit
     from splitsense.experiments.checking import check
-    from splitsense.experiments.comparing import compare
-    from splitsense.experiments.converting import convert, spectrogram
-    from splitsense.experiments.coordinating import coordinator, keys
-    from splitsense.experiments.exporting import export
-    from splitsense.experiments.joining import device
-    from splitsense.experiments.live import LiveCoordinator, LiveDevice
-    from splitsense.experiments.planning import estimate, plan
-    from splitsense.experiments.reproducing import reproduce
-    from splitsense.experiments.running import fit, run, simulate
-    from splitsense.experiments.trained import Run, load, predict
+    from splitsense.experiments.deployment.coordinating import coordinator, keys
+    from splitsense.experiments.deployment.joining import device
+    from splitsense.experiments.deployment.live import LiveCoordinator, LiveDevice
+    from splitsense.experiments.exports.exporting import export
+    from splitsense.experiments.plans.planning import estimate, plan
+    from splitsense.experiments.runs.running import fit, run
+    from splitsense.experiments.runs.trained import Run, load, predict
+    from splitsense.experiments.scenes.converting import convert, spectrogram
+    from splitsense.experiments.scenes.simulating import simulate
+    from splitsense.experiments.studies.comparing import compare
+    from splitsense.experiments.studies.reproducing import reproduce
     from splitsense.learning.control import StepPlan, StepState
     from splitsense.links.memory import MemoryLink
 
@@ -54,18 +55,19 @@ __all__ = [
 _HOMES = {
     "data.records": ("Record", "Series"),
     "errors": ("InputError",),
-    "experiments.auditing": ("audit",),
-    "experiments.exporting": ("export",),
+    "experiments.audits.auditing": ("audit",),
+    "experiments.exports.exporting": ("export",),
     "experiments.checking": ("check",),
-    "experiments.comparing": ("compare",),
-    "experiments.converting": ("convert", "spectrogram"),
-    "experiments.coordinating": ("coordinator", "keys"),
-    "experiments.joining": ("device",),
-    "experiments.live": ("LiveCoordinator", "LiveDevice"),
-    "experiments.planning": ("estimate", "plan"),
-    "experiments.reproducing": ("reproduce",),
-    "experiments.running": ("fit", "run", "simulate"),
-    "experiments.trained": ("Run", "load", "predict"),
+    "experiments.studies.comparing": ("compare",),
+    "experiments.scenes.converting": ("convert", "spectrogram"),
+    "experiments.deployment.coordinating": ("coordinator", "keys"),
+    "experiments.deployment.joining": ("device",),
+    "experiments.deployment.live": ("LiveCoordinator", "LiveDevice"),
+    "experiments.plans.planning": ("estimate", "plan"),
+    "experiments.studies.reproducing": ("reproduce",),
+    "experiments.runs.running": ("fit", "run"),
+    "experiments.scenes.simulating": ("simulate",),
+    "experiments.runs.trained": ("Run", "load", "predict"),
     "learning.control": ("StepPlan", "StepState"),
     "links.memory": ("MemoryLink",),
 }

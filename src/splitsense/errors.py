@@ -58,3 +58,8 @@ def some(items: Iterable[object], most: int = 3) -> str:
     """The first few items, for a message."""
     first = [str(item) for item in islice(items, most + 1)]
     return ", ".join(first[:most]) + (", ..." if len(first) > most else "")
+
+
+def printable(text: object) -> str:
+    """Names come from users' files, and must not steer the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))

@@ -3,8 +3,9 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -25,19 +26,19 @@ def writing(path: Path, durable: bool = True, private: bool = False) -> Iterator
     A `private` one is never readable by others.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}{PARTIAL}")
+    unfinished = path.with_name(f".{path.name}{PARTIAL}")
     try:
         if private:
-            partial.unlink(missing_ok=True)
-            partial.touch(0o600, exist_ok=False)
-        with partial.open("wb") as file:
+            unfinished.unlink(missing_ok=True)
+            unfinished.touch(0o600, exist_ok=False)
+        with unfinished.open("wb") as file:
             yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        partial.replace(path)
+        unfinished.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        unfinished.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, content: bytes, durable: bool = True, private: bool = False) -> None:
@@ -57,6 +58,17 @@ def read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} cannot be read: {error}") from error
 
 
+def require_known_format(facts: Mapping[str, Any], newest: int, path: Path) -> None:
+    if not isinstance(found := facts.get("format", newest), int) or found > newest:
+        raise InputError(f"{path} was written by a newer splitsense. Upgrade to open it.")
+
+
+def read_facts(path: Path, newest: int) -> dict[str, Any]:
+    """What a folder records about itself, in a format up to the `newest`."""
+    require_known_format(facts := read_json(path), newest, path.parent)
+    return facts
+
+
 def write_table(path: Path, table: "pd.DataFrame") -> None:
     write_bytes(path, table_bytes(table))
 
@@ -65,7 +77,7 @@ def table_bytes(table: "pd.DataFrame", header: bool = True) -> bytes:
     """CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     safe = table.copy()
     for name, column in table.select_dtypes(exclude=["number", "bool"]).items():
-        safe[name] = column.map(_as_text)
+        safe[name] = _changed(column, _as_text)
     text = safe.rename(columns=_as_text).to_csv(index=False, header=header, lineterminator="\n")
     return text.encode(errors="backslashreplace")
 
@@ -83,4 +95,12 @@ def read_table(path: Path) -> "pd.DataFrame":
         table = pd.read_csv(path, dtype=str, keep_default_na=False)
     except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read: {error}") from error
-    return table.rename(columns=lambda name: _QUOTED.sub("", name)).replace(_QUOTED, "", regex=True)
+    plain = partial(_QUOTED.sub, "")
+    return pd.DataFrame({plain(str(name)): _changed(column, plain) for name, column in table.items()})
+
+
+def _changed(column: "pd.Series[Any]", change: Callable[[Any], Any]) -> "pd.Series[Any]":
+    """Looks at each distinct text once, since a long column has few, and hardly any needs changing."""
+    if all(change(cell) == cell for cell in column.unique().tolist() if isinstance(cell, str)):
+        return column
+    return column.map(change)

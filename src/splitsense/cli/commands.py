@@ -1,12 +1,13 @@
 """The commands. Each passes its options to the Python API and shows the result."""
 
+import gc
 import sys
 
 import typer
 
 from splitsense.cli import network, runs, sensors, studies
 from splitsense.cli.options import Command
-from splitsense.errors import InputError
+from splitsense.errors import InputError, printable
 
 app = typer.Typer(
     help="Train one model across sensors that never share their raw data.",
@@ -26,10 +27,12 @@ for command in _COMMANDS:
 
 
 def main() -> None:
+    # Loading PyTorch makes a million objects that all stay, which the collector would keep going through.
+    gc.set_threshold(200_000)
     try:
         app(prog_name="splitsense")
     except (InputError, OSError) as error:
-        from splitsense.cli.display import printable
-
         print(f"Error: {printable(error)}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()

@@ -13,26 +13,21 @@ from rich import progress as bars
 from rich.console import Console
 from rich.table import Table
 
-from splitsense.errors import some
+from splitsense.errors import printable, some
 from splitsense.progress import Progress
 from splitsense.report import wording
 
 if TYPE_CHECKING:
-    from splitsense.experiments.auditing import Audit
+    from splitsense.experiments.audits.auditing import Audit
     from splitsense.experiments.checking import Findings
-    from splitsense.experiments.comparing import Comparison
-    from splitsense.experiments.planning import Plan
-    from splitsense.experiments.trained import Run
+    from splitsense.experiments.plans.planning import Plan
+    from splitsense.experiments.runs.trained import Run
+    from splitsense.experiments.studies.comparing import Comparison
 
 MOST_LISTED = 5
 MOST_NAME_WIDTH = 24
 _OUT = Console(markup=False, highlight=False, emoji=False)
 _ERR = Console(markup=False, highlight=False, emoji=False, stderr=True)
-
-
-def printable(text: object) -> str:
-    """Names come from users' files, and must not steer the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
 
 
 def say(text: str = "", style: str | None = None) -> None:

@@ -67,10 +67,9 @@ def audit(
 ) -> None:
     """Measure what a finished run gives away: labels to the devices, and inputs to the coordinator."""
     from splitsense.cli import display
-    from splitsense.experiments import auditing
 
     with display.progress_bars() as progress:
-        result = auditing.audit(folder, data, progress)
+        result = splitsense.audit(folder, data, progress)
     display.show_audit(result)
 
 
@@ -82,8 +81,7 @@ def export(
 ) -> None:
     """Write each party's model as ONNX, with its preprocessing, to run without PyTorch."""
     from splitsense.cli import display
-    from splitsense.experiments import exporting
 
     with display.progress_bars() as progress:
-        written = exporting.export(folder, out, progress=progress)
+        written = splitsense.export(folder, out, progress=progress)
     display.say(f"The models are in {written}. export.json describes their inputs and outputs.")

@@ -12,6 +12,7 @@ from splitsense.data.samples import SUFFIXES
 from splitsense.errors import InputError, some
 
 _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir"}
+_OUTPUTS = ("run.json", "device.json", "comparison.json", "plan.json", "simulation.json")
 _TOKEN = re.compile(r"\{(\w+)(?::(\d+))?\}|\*")
 _FRAME = re.compile(r"(-?[0-9]+(?:[.,][0-9]+)?(?:e[-+]?[0-9]{1,2})?)\.([A-Za-z]+)")
 _FRAME_SUFFIXES = SUFFIXES - {"csv"}
@@ -93,9 +94,9 @@ def _entries(folder: str | os.PathLike[str]) -> list[os.DirEntry[str]]:
 
 
 def _is_output(folder: str) -> bool:
-    """Whether this is a run folder, or a folder of them, that was written beside the devices."""
-    return any(Path(folder, name).exists() for name in ("run.json", "device.json")) or (
-        Path(folder).name == "runs" and any(Path(folder).glob("*/run.json"))
+    """Whether this is a folder that splitsense wrote beside the devices, or holds such folders."""
+    return any(Path(folder, name).exists() for name in _OUTPUTS) or (
+        Path(folder).name == "runs" and any(path.name in _OUTPUTS for path in Path(folder).glob("*/*.json"))
     )
 
 

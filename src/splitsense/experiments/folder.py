@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from splitsense.errors import InputError
 from splitsense.settings.files import build, read_values, to_toml, values_of
 from splitsense.settings.schema import Experiment
-from splitsense.storage import PARTIAL, read_json, write_bytes, write_json
+from splitsense.storage import PARTIAL, read_facts, write_bytes, write_json
 
 FORMAT = 1
 LONGEST_NAME = 160
@@ -91,10 +91,7 @@ class RunFolder:
 
     @cached_property
     def facts(self) -> dict[str, Any]:
-        facts = read_json(self.path / "run.json")
-        if facts.get("format", 0) > FORMAT:
-            raise InputError(f"{self.path} was written by a newer splitsense. Upgrade to open it.")
-        return facts
+        return read_facts(self.path / "run.json", FORMAT)
 
     def experiment(self) -> Experiment:
         return build(read_values(self.path / "experiment.toml"))

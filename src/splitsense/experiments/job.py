@@ -12,7 +12,7 @@ from splitsense.data.samples import Form
 from splitsense.data.tables import lists_events
 from splitsense.errors import InputError, suggest
 from splitsense.experiments.folder import NETWORK, RunFolder
-from splitsense.experiments.simulated import SimulatedFolder, room_values
+from splitsense.experiments.scenes.simulated import SimulatedFolder, room_values
 from splitsense.experiments.sources import source_values
 from splitsense.experiments.workers import Workers
 from splitsense.progress import Progress
@@ -26,7 +26,7 @@ from splitsense.settings.schema import Experiment
 from splitsense.storage import write_bytes
 
 if TYPE_CHECKING:
-    from splitsense.experiments.trained import Run
+    from splitsense.experiments.runs.trained import Run
 
 RUNS = Path("runs")
 _FIXED_BY_TRAINING = (
@@ -107,7 +107,7 @@ def supplied(job: Job, progress: Progress, workers: Workers | None = None) -> Jo
         and stored.values == room_values(experiment)
     ):
         return job
-    from splitsense.experiments.simulating import write_samples
+    from splitsense.experiments.scenes.writing import write_samples
 
     return replace(
         job, folder=write_samples(experiment, job.folder, RUNS, workers or Workers(), progress).resolve()

@@ -12,9 +12,9 @@ from splitsense.data.layouts import Entry, Filmed, catalogue, folder_key, read_l
 from splitsense.data.records import Catalog, LeftOut, collect
 from splitsense.data.samples import Form
 from splitsense.data.tables import read_labels
-from splitsense.errors import InputError, some, suggest
+from splitsense.errors import InputError, printable, some, suggest
 from splitsense.experiments.job import Job
-from splitsense.experiments.simulated import TEST_IDS, SimulatedFolder
+from splitsense.experiments.scenes.simulated import TEST_IDS, SimulatedFolder
 from splitsense.experiments.sources import default_places
 from splitsense.progress import Progress
 from splitsense.settings.files import update
@@ -203,10 +203,10 @@ def warn_of(left_out: Sequence[LeftOut], notes: Sequence[str] = ()) -> None:
     for entry in left_out:
         shown[entry.kind] += 1
         if shown[entry.kind] <= 3:
-            log.warning("Left out %s: %s", entry.item, entry.reason)
+            log.warning("Left out %s: %s", printable(entry.item), printable(entry.reason))
         elif shown[entry.kind] == 4:
             log.warning(
                 "Left out %d more (%s); `splitsense check` lists them.", kinds[entry.kind] - 3, entry.kind
             )
     for note in notes:
-        log.warning(note)
+        log.warning("%s", printable(note))

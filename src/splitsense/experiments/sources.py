@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from splitsense.errors import InputError, suggest
-from splitsense.experiments.simulated import SimulatedFolder
+from splitsense.experiments.scenes.simulated import SimulatedFolder
 from splitsense.settings.camera import RECEIVER
 from splitsense.settings.files import flatten, read_values
 from splitsense.settings.recipes import Values

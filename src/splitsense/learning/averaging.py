@@ -47,13 +47,13 @@ class Turns(SplitSteps):
         losses = [loss for loss in found if loss is not None]
         return math.fsum(losses) / len(losses) if losses else None
 
-    def estimate(self, heard: Heard) -> Values:
+    def estimate(self, heard: Heard, bounds: bool = True) -> Values:
         """The mean of the single views' estimates. The own sensor alone counts only if no other is heard."""
         session, names = self.session, list(self.session.code_shapes)
         views = [heard.only(session.mask(view)) for view in self.viewpoints(names)]
         others = session.mask([name for name in names if name != session.own])
         shares = np.stack([view.only(others).present.sum(1).cpu().numpy() + 1e-12 for view in views])
-        estimates = np.stack([SplitSteps.estimate(self, view) for view in views])
+        estimates = np.stack([SplitSteps.estimate(self, view, bounds) for view in views])
         return np.asarray(np.einsum("dso,ds->so", estimates, shares / shares.sum(0)))
 
 
@@ -110,7 +110,7 @@ class WeightAveraging:
     def finish(self) -> None:
         pass
 
-    def estimate(self, heard: Heard) -> Values:
+    def estimate(self, heard: Heard, bounds: bool = True) -> Values:
         """Here a code is a device's own output, and several are combined by averaging their estimates."""
         shares = (heard.present / heard.present.sum(1, keepdim=True).clamp_min(1)).cpu().numpy()
         views = np.stack([self.session.objective.estimates(outputs) for outputs in heard.codes])

@@ -11,7 +11,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from splitsense.errors import InputError
-from splitsense.storage import write_bytes
+from splitsense.storage import require_known_format, write_bytes
 
 FORMAT = 1
 
@@ -43,8 +43,7 @@ def read_state(path: Path) -> State:
             state = State({key: file.get_tensor(key).clone() for key in file.keys()}, facts)  # noqa: SIM118
     except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} cannot be read as splitsense weights: {error}") from error
-    if facts.pop("format") > FORMAT:
-        raise InputError(f"{path} was written by a newer splitsense. Upgrade to open it.")
+    require_known_format({"format": facts.pop("format")}, FORMAT, path)
     return state
 
 

@@ -14,7 +14,7 @@ from splitsense.learning.checkpoints import Shelf, State, write_state
 from splitsense.learning.control import Callback, StepPlan, StepState, consult
 from splitsense.learning.objective import Objective, Values
 from splitsense.learning.schemes import SCHEMES, Scheme
-from splitsense.learning.session import Session
+from splitsense.learning.session import Heard, Session
 from splitsense.learning.switchboard import diverged
 from splitsense.models import Shape
 from splitsense.progress import Progress
@@ -189,24 +189,29 @@ class Coordinator:
     def answer(self, rows: m.Rows, subsets: Sequence[Sequence[str]]) -> tuple[Values, list[Answers]]:
         """Estimates from all devices, and guesses from each subset. Each code crosses the link once."""
         session, objective = self.session, self.session.objective
-        prior = [*objective.prior, *objective.bounds]
-        estimates = np.empty((len(rows), len(prior)))
+        estimates = np.empty((len(rows), len(objective.prior) + len(objective.bounds)))
         answers = [Answers(np.empty(len(rows)), np.empty(len(rows), bool)) for _ in subsets]
         masks = [session.mask(subset) for subset in subsets]
         for places in session.chunks(np.arange(len(rows))):
             moment = (self.journal.step, rows[places[0]])
             everyone = session.hear(None, rows[places], self.switchboard.devices, "evaluation", moment)
-            for index, heard in enumerate((everyone, *map(everyone.only, masks))):
-                answered = heard.present.any(1).cpu().numpy()
-                found = np.where(answered[:, None], self.scheme.estimate(heard), prior)
-                if index == 0:
-                    estimates[places] = found
-                else:
-                    answers[index - 1].guesses[places] = objective.guesses(found)
-                    answers[index - 1].heard[places] = answered
+            estimates[places], any_heard = self._estimate(everyone, bounds=True)
+            for answer, mask in zip(answers, masks, strict=True):
+                found, answer.heard[places] = (
+                    (estimates[places], any_heard)
+                    if mask.all()
+                    else self._estimate(everyone.only(mask), bounds=False)
+                )
+                answer.guesses[places] = objective.guesses(found)
         if not np.isfinite(estimates).all():
             raise diverged("the coordinator")
         return estimates, answers
+
+    def _estimate(self, heard: Heard, bounds: bool) -> tuple[Values, NDArray[np.bool_]]:
+        """And whether any device was heard, for each sample."""
+        objective, answered = self.session.objective, heard.present.any(1).cpu().numpy()
+        prior = objective.prior + objective.bounds * bounds
+        return np.where(answered[:, None], self.scheme.estimate(heard, bounds), prior), answered
 
     def pool(self, answers: Sequence[Answers], rows: m.Rows) -> tuple[Values, m.Rows]:
         """The guesses of these viewpoints, and the row of each. A single view counts only where it exists."""

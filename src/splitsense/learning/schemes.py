@@ -31,7 +31,8 @@ class Scheme(Protocol):
     def finish(self) -> None:
         """What comes after the last step."""
 
-    def estimate(self, heard: Heard) -> Values: ...
+    def estimate(self, heard: Heard, bounds: bool = True) -> Values:
+        """With `bounds`, a forecast's interval follows its value."""
 
     def viewpoints(self, devices: Sequence[str]) -> list[list[str]]:
         """The subsets that make up the figure for these devices: all together, or each by itself."""

@@ -140,11 +140,10 @@ class SplitSteps:
                 calibrate_forecast(self.decider, *heard, session.targets[rows], alike)
 
     @torch.no_grad()
-    def estimate(self, heard: Heard) -> Values:
+    def estimate(self, heard: Heard, bounds: bool = True) -> Values:
         self._learner.mode(training=False)
-        return self.session.objective.estimates(
-            torch.cat([self.decider.predict(*heard), self.decider.bounds(*heard)], 1)
-        )
+        outputs = [self.decider.predict(*heard), *([self.decider.bounds(*heard)] if bounds else [])]
+        return self.session.objective.estimates(torch.cat(outputs, 1))
 
     def viewpoints(self, devices: Sequence[str]) -> list[list[str]]:
         return [list(devices)]

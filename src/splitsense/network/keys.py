@@ -17,7 +17,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from splitsense.errors import InputError, suggest
 from splitsense.settings.schema import MAX_DEVICES
-from splitsense.storage import read_json, write_bytes, write_json
+from splitsense.storage import read_facts, write_bytes, write_json
 
 FORMAT = 1
 COORDINATOR = "coordinator"
@@ -75,9 +75,7 @@ class Keys:
 
 
 def _members(folder: Path) -> dict[str, str]:
-    stored = read_json(folder / _MEMBERS)
-    if stored.get("format", FORMAT) != FORMAT:
-        raise InputError(f"{folder} was written by a newer splitsense. Upgrade to open it.")
+    stored = read_facts(folder / _MEMBERS, FORMAT)
     if not isinstance(stored.get("devices"), dict):
         raise InputError(f"{folder / _MEMBERS} is damaged: it lists no devices.")
     return dict(stored["devices"])

@@ -69,10 +69,10 @@ def _unknown(key: str, keys: list[str]) -> str:
     # The right name in the wrong section is as common as a slip of the finger.
     leaves = {known.rpartition(".")[2]: known for known in sorted(keys, key=lambda known: -known.count("."))}
     moved = get_close_matches(key.rpartition(".")[2].casefold(), leaves, n=1, cutoff=0.8)
-    if moved and not get_close_matches(key.casefold(), keys, n=1, cutoff=0.9):
+    tops = dict.fromkeys(known.partition(".")[0] for known in keys)
+    if moved and not get_close_matches(key.casefold(), [*keys, *tops], n=1, cutoff=0.9):
         return f"There is no setting '{key}'. Did you mean '{leaves[moved[0]]}'?"
-    sections = dict.fromkeys(known.partition(".")[0] for known in keys if "." in known)
-    return f"There is no setting '{key}'. {suggest(key, sections if '.' not in key and not moved else keys)}"
+    return f"There is no setting '{key}'. {suggest(key, keys if '.' in key else tops)}"
 
 
 def read_values(path: Path, schema: type[Section] = Experiment) -> Values:

@@ -1,0 +1,1 @@
+"""Each party on its own machine: training, and live prediction."""

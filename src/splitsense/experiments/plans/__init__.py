@@ -1,0 +1,1 @@
+"""Choosing each device's setting within limits."""

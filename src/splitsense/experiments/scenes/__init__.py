@@ -1,0 +1,1 @@
+"""Data folders from simulated scenes and from raw captures."""
