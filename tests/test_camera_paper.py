@@ -118,8 +118,10 @@ def test_hetslfedavg_shows_the_head_one_camera_at_a_time_and_averages_their_weig
     )
     layers = [devices[name].learner.module.pictures[0] for name in ("c0", "c1")]
     for name, layer in zip(("c0", "c1"), layers, strict=True):
-        devices[name].learner.optimizer.register_step_post_hook(
-            lambda *_, own=layer: stepped.append(own.weight.clone())
+        optimiser = devices[name].learner.optimiser
+        optimiser.step = lambda rate, step=optimiser.step, own=layer: (
+            step(rate),
+            stepped.append(own.weight.clone()),
         )
     coordinator.train(None, silent)
     assert shown[:2] == [[1, 1, 0], [1, 0, 1]] and not torch.equal(*stepped)

@@ -99,3 +99,9 @@ def test_compare_can_test_on_each_group_in_turn():
     source = records(*vectors(60, "ab"), groups)
     trials = splitsense.compare(source, "lean", 1, each_group=True, steps=3, jobs=1).trials
     assert trials[["group", "test_samples"]].values.tolist() == [["x", 10], ["y", 20], ["z", 30]]
+
+
+def test_a_run_loads_neither_pytorchs_compiler_nor_sympy(data):
+    script = "import sys, splitsense; splitsense.run('data', steps=2)\n"
+    script += "print({'torch._dynamo', 'sympy'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"

@@ -1,4 +1,5 @@
 from copy import deepcopy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -6,12 +7,17 @@ import torch
 from sample_data import parties, pictures, records, vectors, weights
 from torch import nn
 from torch.nn import functional
+from torch.utils.flop_counter import FlopCounterMode
 
 import splitsense
 from splitsense import InputError, MemoryLink, StepPlan
 from splitsense.learning import inputs
+from splitsense.learning.optimiser import Optimiser
+from splitsense.models.published import radar_cnn
+from splitsense.models.sizes import measure
 from splitsense.protocol import messages
 from splitsense.protocol.codecs import built_in_codecs
+from splitsense.settings.schema import TrainingSettings
 
 
 def small_network(shape, outputs):
@@ -268,3 +274,32 @@ def test_a_model_trained_on_a_gpu_predicts_the_same_on_the_processor(recipe):
     on_processor = run.predict(views, settings={"accelerator": "cpu"})["prediction"]
     assert (on_processor == run.predict(views)["prediction"]).all()
     assert (on_processor == labels).mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "momentum", "theirs"),
+    [
+        ("sgd", 0.0, partial(torch.optim.SGD)),
+        ("sgd", 0.9, partial(torch.optim.SGD, momentum=0.9)),
+        ("adam", 0.8, partial(torch.optim.Adam, betas=(0.8, 0.999))),
+        ("adamw", 0.8, partial(torch.optim.AdamW, betas=(0.8, 0.99))),
+    ],
+)
+def test_the_optimiser_steps_as_pytorchs_classes_do(name, momentum, theirs):
+    ours = [torch.nn.Parameter(torch.linspace(-1, 1, 6)) for _ in range(2)]
+    others = [torch.nn.Parameter(parameter.detach().clone()) for parameter in ours]
+    optimiser = Optimiser(ours, TrainingSettings(optimizer=name, momentum=momentum, weight_decay=0.1))
+    reference = theirs(others, 0.05, weight_decay=0.1)
+    for step in range(5):
+        for first, second in (ours, others):
+            first.grad, second.grad = first.detach().cos(), second.detach() ** 2 if step % 2 else None
+        optimiser.step(0.05)
+        reference.step()
+    torch.testing.assert_close(ours, others)
+
+
+def test_operations_are_counted_as_by_pytorchs_own_counter():
+    network, sample = radar_cnn((3, 42, 42), 5), torch.zeros(1, 3, 42, 42)
+    with FlopCounterMode(display=False) as counter:
+        network(sample).sum().backward()
+    assert 2 * measure(network, sample).training_operations == counter.get_total_flops()

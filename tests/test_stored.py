@@ -1,4 +1,7 @@
-"""What each release stored must open in this one. `stored/make.py` wrote the archives; their keys guard nothing."""
+"""What each release stored must open in this one.
+
+`stored/make.py` wrote the archives. The keys in them guard nothing.
+"""
 
 import tarfile
 from pathlib import Path

@@ -1,11 +1,10 @@
 """A network with its optimiser, as each party has one."""
 
-from functools import cached_property
-
 import torch
 from torch import Tensor, nn
 
 from splitsense.learning.checkpoints import State, prefixed
+from splitsense.learning.optimiser import Optimiser
 from splitsense.models.sizes import trainable
 from splitsense.seeds import derive
 from splitsense.settings.schema import TrainingSettings
@@ -28,19 +27,9 @@ class Learner:
                 layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
         self.settings = settings
         self.parameters = trainable(module)
+        self.optimiser = Optimiser(self.parameters, settings)
         self.cycle = range(settings.steps or 1)
         """The steps that the schedule spans."""
-
-    @cached_property
-    def optimizer(self) -> torch.optim.Optimizer:
-        settings = self.settings
-        rate, momentum, decay = settings.learning_rate, settings.momentum, settings.weight_decay
-        assert rate and momentum is not None
-        if settings.optimizer == "adam":
-            return torch.optim.Adam(self.parameters, rate, (momentum, 0.999), weight_decay=decay, fused=True)
-        if settings.optimizer == "adamw":
-            return torch.optim.AdamW(self.parameters, rate, (momentum, 0.99), weight_decay=decay, fused=True)
-        return torch.optim.SGD(self.parameters, rate, momentum, weight_decay=decay, fused=True)
 
     def mode(self, training: bool) -> nn.Module:
         return self.module if self.module.training == training else self.module.train(training)
@@ -49,28 +38,26 @@ class Learner:
         """Propagate backwards from `output`, and take one step."""
         for parameter in self.parameters:
             parameter.grad = None
-        torch.autograd.backward(output, gradient)
-        rate = self.optimizer.defaults["lr"]
+        # Handing the gradient to `backward` would load SymPy, to compare two shapes.
+        torch.autograd.backward(output if gradient is None else (output * gradient).sum())
+        rate = self.settings.learning_rate or 0.0
         if self.settings.schedule == "one-cycle":
             done = (step - self.cycle.start + 0.5) / len(self.cycle)
             rate *= max(0, min(done / WARM_UP, (1 - done) / (1 - WARM_UP)))
-        self.optimizer.param_groups[0]["lr"] = rate
-        self.optimizer.step()
+        self.optimiser.step(rate)
 
     def weights(self) -> dict[str, Tensor]:
         return prefixed("network.", self.module.state_dict())
 
     def checkpoint(self) -> dict[str, Tensor]:
         tensors = self.weights()
-        for index, moments in (self.optimizer.state_dict()["state"] if self.parameters else {}).items():
-            tensors |= prefixed(f"optimizer.{index}.", {k: v for k, v in moments.items() if v is not None})
+        for index, moments in self.optimiser.moments.items():
+            tensors |= prefixed(f"optimizer.{index}.", moments)
         return tensors
 
     def restore(self, state: State) -> None:
         self.module.load_state_dict(state.under("network."))
-        for index, parameter in enumerate(self.parameters):
-            # Fused optimisers walk memory in order, so each moment needs its parameter's layout.
-            self.optimizer.state[parameter] = {
-                key: value.to(parameter.device) if key == "step" else torch.empty_like(parameter).copy_(value)
-                for key, value in state.under(f"optimizer.{index}.").items()
-            }
+        self.optimiser.moments.clear()
+        for index in range(len(self.parameters)):
+            for key, value in state.under(f"optimizer.{index}.").items():
+                self.optimiser.moments_of(index)[key].copy_(value)
