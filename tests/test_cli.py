@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from hatchling.builders.wheel import WheelBuilder
 from sample_data import records, vectors, weights
 
 import splitsense
@@ -57,6 +58,8 @@ def test_check_shows_what_was_matched_and_left_out(data, command):
         (["predict", "data", "data", "--out", "p.csv"], "not the folder of a finished run"),
         (["compare", "data", "--recipes", "lean,hfeel"], "Did you mean 'h-feel'"),
         (["compare", "data", "--sweep", "model.widht=1,2"], "Did you mean 'model.width'"),
+        (["check", "data", "--set", "devices.a.link=lorra"], "devices.a.link: 'lorra' is not known"),
+        (["run", "data", "--set", "codec.uplink=json:Hlaf"], "cannot be imported"),
         (["compare", "data", "--jobs", "0"], "--jobs must be at least 1"),
         (["plan", "data", "--latency", "-1"], "plan.latency_s = -1"),
         (["plan", "data", "--keep", "aa"], "Did you mean 'a'"),
@@ -105,3 +108,9 @@ def test_a_run_loads_neither_pytorchs_compiler_nor_sympy(data):
     script = "import sys, splitsense; splitsense.run('data', steps=2)\n"
     script += "print({'torch._dynamo', 'sympy'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_the_wheel_holds_every_file_of_the_package():
+    root = Path(__file__).parent.parent
+    packed = {Path(file.path) for file in WheelBuilder(str(root)).recurse_included_files()}
+    assert packed == {path for path in root.glob("src/**/*.*") if "__pycache__" not in path.parts}

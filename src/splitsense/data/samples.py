@@ -62,11 +62,13 @@ class Form(msgspec.Struct, frozen=True):
     def __str__(self) -> str:
         if timing := self.timing:
             each = timing.frame or some(timing.columns, 6)
-            return f"{each}; {1 / timing.interval_s:.4g} a second, {self.shape[0]:,} a sample"
+            return (
+                f"{each}; {1 / timing.interval_s:.4g} readings a second, up to {self.shape[0]:,} in a sample"
+            )
         native, used = ("×".join(map(str, shape)) or "1" for shape in (self.native_shape, self.shape))
         resized = math.prod(self.native_shape) != math.prod(self.shape)
         kind = "pictures" if self.picture else "arrays"
-        return f"{native} {self.native_type} {kind}" + (f", used as {used}" if resized else "")
+        return f"{self.native_type} {kind} of {native}" + (f", used as {used}" if resized else "")
 
 
 def read(source: Source) -> Array:

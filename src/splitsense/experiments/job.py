@@ -83,6 +83,7 @@ def make_job(source: PathName | Sequence[Record], options: Options) -> Job:
     job = Job(name, experiment, parts, experiment.data.folder, records)
     if experiment.start_from:
         job = _continuing(job, RunFolder(experiment.start_from), values)
+    parts.require(values_of(job.experiment))
     if job.experiment.model.network == "radar-cnn" and not job.experiment.data.picture_size:
         job = replace(job, experiment=update(job.experiment, {"data.picture_size": (42, 42)}))
     if (labels := job.experiment.data.labels) and lists_events(labels):

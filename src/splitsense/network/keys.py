@@ -45,6 +45,8 @@ class Keys:
 
     @classmethod
     def read(cls, folder: Path, coordinator: bool) -> "Keys":
+        if not folder.is_dir():
+            raise InputError(f"--keys {folder} is no folder. `splitsense keys` makes one for each party.")
         try:
             authority, certificate, private = (
                 (folder / n).read_bytes() for n in (_AUTHORITY, _CERTIFICATE, _KEY)

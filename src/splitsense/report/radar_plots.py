@@ -37,7 +37,7 @@ def spectrogram(power_db: Array, velocity_mps: Array, time_s: Array, range_db: f
     span_db = float(power_db.max() - np.percentile(power_db, 1)) or 1.0
     image = _show(axes, power_db, velocity_mps, time_s, min(range_db or span_db, span_db))
     axes.set(xlabel="time (s)", ylabel=VELOCITY)
-    figure.colorbar(image, label="power (dB below the strongest)")
+    figure.colorbar(image, label="power (dB, strongest = 0)")
     return figure
 
 
@@ -54,8 +54,8 @@ def examples(scene: Mapping[str, Array]) -> Figure:
         axes.set_title(short(str(scene["classes"][column])) if row == 0 else "", fontsize="medium")
         axes.set_ylabel(short(str(radars[row])) if column == 0 else "")
     figure.supxlabel("time (s)", fontsize="medium")
-    figure.supylabel(VELOCITY, fontsize="medium")
-    figure.colorbar(image, ax=grid, label="power (dB below the strongest)", fraction=0.04, pad=0.02)
+    figure.supylabel(f"{VELOCITY}\n", fontsize="medium", linespacing=0.4)
+    figure.colorbar(image, ax=grid, label="power (dB, strongest = 0)", fraction=0.04, pad=0.02)
     return figure
 
 

@@ -34,13 +34,14 @@ def room(scene: Mapping[str, Array]) -> Figure:
             textcoords="offset points",
             ha="left" if left else "right",
             va="bottom" if low else "top",
+            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1},
         )
     for index, name in enumerate(scene["classes"]):
         axes.plot(*scene[f"path_m/{index}"].T, marker="o", markevery=[0], markersize=4, label=short(name))
     axes.set(xlabel="x (m)", ylabel="y (m)")
     axes.set_aspect("equal", "datalim")
     axes.margins(0.04)
-    figure.legend(loc="outside right upper")
+    figure.legend(loc="outside right upper", title="paths start at the dots", title_fontsize="small")
     return figure
 
 

@@ -8,22 +8,23 @@ from pathlib import Path
 from typing import Any
 
 from splitsense.errors import InputError, Refusal, suggest
+from splitsense.settings.hardware import MODELLED, PRESETS
 from splitsense.settings.recipes import Values
 
 Factory = Callable[..., Any]
-PART_KEYS = (
-    "data.reader",
-    "model.network",
-    "model.encoder",
-    "model.fusion",
-    "model.head",
-    "codec.uplink",
-    "codec.downlink",
-    "link.kind",
-    "training.callback",
-)
-
-
+_CODECS = ("float32", "float16", *(f"int{bits}" for bits in range(1, 9)))
+BUILT_IN: dict[str, tuple[str, ...]] = {
+    "data.reader": (),
+    "model.network": ("radar-cnn", "hetsl"),
+    "model.encoder": ("conv", "dense", "summary", "components"),
+    "model.fusion": ("average", "weighted", "concat"),
+    "model.head": ("dense", "noisy", "smooth", "hetsl"),
+    "codec.uplink": _CODECS,
+    "codec.downlink": _CODECS,
+    "link.kind": ("memory", *PRESETS, *MODELLED),
+    "training.callback": (),
+}
+"""The settings that name a part, and the names that need no module. Known here, before PyTorch loads."""
 _OWN = {
     "encoder": "model.encoder",
     "uplink": "codec.uplink",
@@ -33,9 +34,9 @@ _OWN = {
 
 
 def role_of(key: str) -> str | None:
-    """Which of `PART_KEYS` a setting stands for, if any."""
+    """Which of `BUILT_IN` a setting stands for, if any."""
     return (
-        _OWN.get(key.rpartition(".")[2]) if key.startswith("devices.") else key if key in PART_KEYS else None
+        _OWN.get(key.rpartition(".")[2]) if key.startswith("devices.") else key if key in BUILT_IN else None
     )
 
 
@@ -62,15 +63,23 @@ class Parts:
                 self.given[role, named[key]] = part
         return named
 
-    def find(self, key: str, name: str, built_in: Mapping[str, Factory]) -> Factory:
-        """The part that the setting `key` names."""
+    def require(self, values: Values) -> None:
+        """That every part which these settings name exists."""
+        for key, name in values.items():
+            if name is not None and (role := role_of(key)) and name not in BUILT_IN[role]:
+                self.find(role, name, {}, key)
+
+    def find(self, key: str, name: str, built_in: Mapping[str, Factory], own_key: str = "") -> Factory:
+        """The part that the setting `key`, or a device's `own_key` in its place, names."""
         if (key, name) in self.given:
             return self.given[key, name]
         if name in built_in:
             return built_in[name]
         if ":" not in name:
-            hint = suggest(name, built_in) if built_in else ""
-            raise InputError(f"Setting {key}: '{name}' is not known. {hint} Name your own as module:name.")
+            hint = suggest(name, known) if (known := built_in or BUILT_IN[key]) else ""
+            raise InputError(
+                f"Setting {own_key or key}: '{name}' is not known. {hint} Name your own as module:name."
+            )
         if self.allowed is not None and name not in self.allowed:
             raise Refusal(f"Setting {key} names the code '{name}'. To let it run here, pass --allow {name}.")
         before = list(sys.path)
@@ -79,7 +88,7 @@ class Parts:
             part: Factory = pkgutil.resolve_name(name)
         except (ImportError, AttributeError, ValueError) as error:
             raise InputError(
-                f"Setting {key}: '{name}' cannot be imported ({error}). Put its module in the working "
+                f"Setting {own_key or key}: '{name}' cannot be imported ({error}). Put its module in the working "
                 "folder or on PYTHONPATH, or pass the object itself from Python."
             ) from error
         finally:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,9 +16,7 @@ from splitsense.errors import InputError
 from splitsense.experiments.folder import RunFolder, file_name
 from splitsense.experiments.job import RUNS, Job, make_job, supplied
 from splitsense.experiments.reading import read_dataset, warn_of
-from splitsense.experiments.scenes.simulated import SimulatedFolder
 from splitsense.experiments.runs.trained import Run
-from splitsense.experiments.workers import Workers
 from splitsense.progress import Progress, silent
 from splitsense.settings.options import Options, PathName
 

@@ -9,10 +9,10 @@ import pandas as pd
 from splitsense.data.dataset import Dataset
 from splitsense.data.records import LeftOut
 from splitsense.errors import InputError
-from splitsense.experiments.runs import scoring
-from splitsense.experiments.runs.costs import run_costs
 from splitsense.experiments.folder import FORMAT, RunFolder, locked
 from splitsense.experiments.job import Job, copy_examples
+from splitsense.experiments.runs import scoring
+from splitsense.experiments.runs.costs import run_costs
 from splitsense.experiments.runs.parties import assemble, default_threads, torch_settings
 from splitsense.learning.checkpoints import read_state
 from splitsense.learning.coordinator import Coordinator, stored_model
