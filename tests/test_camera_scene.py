@@ -155,8 +155,8 @@ def test_the_scene_is_a_data_folder_that_grows_and_mends_to_the_same_bytes(tmp_p
     assert within.any() and (within == (power["power_dbm"] < -35)).all()
     findings = splitsense.check(whole)
     assert [found.input.rpartition(", ")[2] for found in findings.devices.values()] == [
-        "4 a sample",
-        *["2 a sample"] * 2,
+        "up to 4 in a sample",
+        *["up to 2 in a sample"] * 2,
     ]
 
 

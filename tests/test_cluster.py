@@ -4,6 +4,7 @@ import shutil
 import stat
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from local_cluster import LocalCluster
@@ -91,6 +92,8 @@ def test_a_simulation_gives_the_same_files_and_does_only_what_is_missing(cluster
 
 def test_a_plan_is_the_same_as_here(cluster):
     found = records(*vectors(100, "ab", spread=3))
+    np.save("view.npy", found[0].source)
+    found[0] = found[0]._replace(source="view.npy")
     options = {"steps": 5, "settings": {"plan.trials": 2, "plan.widths": [4]}}
     there = splitsense.plan(found, cluster=cluster.address, out="there", **options)
     pd.testing.assert_frame_equal(there.candidates, splitsense.plan(found, jobs=1, **options).candidates)

@@ -121,3 +121,16 @@ def test_a_devices_own_memory_limit_narrows_only_its_encoder():
     fitting = plan.candidates[plan.candidates["fits"]]
     assert plan.figures["costs"]["devices"]["a"]["memory_bytes"] <= 100_000
     assert "width 16, 8 × int4" in set(fitting["devices.b"]) - set(fitting["devices.a"])
+
+
+def test_a_sensor_that_sees_only_a_few_easy_samples_is_not_chosen_alone():
+    views, labels = vectors(300, "ab", spread=4)
+    views["b"] = 4 * np.eye(3, 6)[labels] + 0.01 * views["b"]
+    found = [record for record in records(views, labels) if record.device == "a" or int(record.id) < 40]
+    settings = SMALL | {
+        "model.fusion": "weighted",
+        "model.fusion_weights": {"a": 1, "b": 2},
+        "plan.code_lengths": None,
+    }
+    plan = splitsense.plan(found, steps=20, jobs=1, settings=settings)
+    assert "left out" in set(plan.candidates["devices.b"]) - set(plan.candidates["devices.a"])

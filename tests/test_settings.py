@@ -5,6 +5,7 @@ import pytest
 
 import splitsense
 from splitsense import InputError
+from splitsense.experiments.job import make_job
 from splitsense.settings.files import build, parse_assignments, read_values, to_toml, update
 from splitsense.settings.recipes import RECIPES
 from splitsense.settings.sizing import sized
@@ -78,3 +79,28 @@ def test_more_data_gets_more_steps_but_fewer_passes():
     assert steps == sorted(set(steps))
     assert passes == sorted(passes, reverse=True)
     assert passes[-1] >= 2
+
+
+def test_another_recipe_or_link_takes_effect_on_a_stored_experiment(data):
+    stored = Path("stored.toml")
+    stored.write_text(to_toml(original := make_job(data, {"settings": {"codec.uplink": "int2"}}).experiment))
+    assert make_job(stored, {}).experiment == original
+    for options in ({"recipe": "label-dp"}, {"recipe": "vfl-a-ewa"}, {"link": "lora"}):
+        direct = make_job(data, {"settings": {"codec.uplink": "int2"}, **options}).experiment
+        assert make_job(stored, options).experiment == direct
+    stored.write_text('data.folder = "data"\nrecipe = "lean"\ncodec.uplink = "int4"')
+    assert make_job(stored, {"recipe": "vfl-a-ewa"}).experiment.codec.uplink == "int4"
+
+
+def test_a_private_recipe_cannot_be_turned_into_an_open_one():
+    with pytest.raises(InputError, match="protects the labels only"):
+        build({"recipe": "label-dp", "training.scheme": "split"})
+
+
+def test_a_devices_own_link_owes_nothing_to_the_others_preset():
+    experiment = build({"link.kind": "lora", "devices.a.link": "memory", "link.noise_dbm": -70})
+    assert experiment.on("a", experiment.link) == build({"link.noise_dbm": -70}).link
+
+
+def test_a_choice_may_be_typed_in_any_case():
+    assert build({"spectrogram.declutter": "SVD", "data.task": "Regression"}).spectrogram.declutter == "svd"

@@ -52,7 +52,7 @@ def test_a_swept_position_is_simulated_anew_and_a_swept_power_is_not(command):
     [
         ("int2, int4", ["int2", "int4"]),
         ("-30,1e3,true", [-30, 1000.0, True]),
-        ("[1, 2]", [1, 2]),
+        ("[1, 2]", [[1, 2]]),
         ("[0,0,1],[1,1,1]", [[0, 0, 1], [1, 1, 1]]),
         ('[["a"], ["a", "b"]]', [["a"], ["a", "b"]]),
     ],
@@ -77,3 +77,20 @@ def test_a_wrong_sweep_is_refused_before_any_run(sweep, message):
     with pytest.raises(InputError, match=message):
         splitsense.compare(records(*vectors(30, "ab")), sweep=sweep)
     assert not Path("runs").exists()
+
+
+def test_a_swept_key_may_also_be_the_name_of_a_figure():
+    sweep = {"coordinator": ["a", "b"], "devices.a.link": ["ble", "lora"]}
+    summary = splitsense.compare(records(*vectors(30, "ab")), repeats=1, sweep=sweep, steps=1, jobs=1).summary
+    assert summary[list(sweep)].values.tolist() == [["a", "ble"], ["a", "lora"], ["b", "ble"], ["b", "lora"]]
+
+
+def test_trials_of_a_part_that_has_since_been_edited_are_not_reused(data):
+    text = "from torch import nn\ndef encoder(shape):\n"
+    text += "    return nn.Sequential(nn.Flatten(), nn.Linear(256, 4))\n"
+    options = {"repeats": 1, "steps": 1, "jobs": 1, "encoder": "edited_parts:encoder"}
+    Path("edited_parts.py").write_text(text)
+    splitsense.compare(data, **options)
+    Path("edited_parts.py").write_text(text.replace("4", "44"))
+    with pytest.raises(InputError, match="your own parts as they were"):
+        splitsense.compare(data, **options)

@@ -8,11 +8,13 @@ if TYPE_CHECKING:
     from splitsense.errors import InputError
     from splitsense.experiments.audits.auditing import audit
     from splitsense.experiments.checking import check
-    from splitsense.experiments.deployment.coordinating import coordinator, keys
+    from splitsense.experiments.deployment.coordinating import coordinator
     from splitsense.experiments.deployment.joining import device
+    from splitsense.experiments.deployment.keying import keys
     from splitsense.experiments.deployment.live import LiveCoordinator, LiveDevice
     from splitsense.experiments.exports.exporting import export
-    from splitsense.experiments.plans.planning import estimate, plan
+    from splitsense.experiments.plans.estimating import estimate
+    from splitsense.experiments.plans.planning import plan
     from splitsense.experiments.runs.running import fit, run
     from splitsense.experiments.runs.trained import Run, load, predict
     from splitsense.experiments.scenes.converting import convert, spectrogram
@@ -60,10 +62,12 @@ _HOMES = {
     "experiments.checking": ("check",),
     "experiments.studies.comparing": ("compare",),
     "experiments.scenes.converting": ("convert", "spectrogram"),
-    "experiments.deployment.coordinating": ("coordinator", "keys"),
+    "experiments.deployment.coordinating": ("coordinator",),
+    "experiments.deployment.keying": ("keys",),
     "experiments.deployment.joining": ("device",),
     "experiments.deployment.live": ("LiveCoordinator", "LiveDevice"),
-    "experiments.plans.planning": ("estimate", "plan"),
+    "experiments.plans.planning": ("plan",),
+    "experiments.plans.estimating": ("estimate",),
     "experiments.studies.reproducing": ("reproduce",),
     "experiments.runs.running": ("fit", "run"),
     "experiments.scenes.simulating": ("simulate",),

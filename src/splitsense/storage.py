@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -14,6 +15,9 @@ from splitsense.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+LONGEST_NAME = 160
+"""In bytes, which leaves room for endings."""
+LOCK = ".lock"
 PARTIAL = ".partial"
 _FORMULA = r"(?='*\s*[=+\-@])(?![+-]?\d*\.?\d+$)"
 _TO_QUOTE, _QUOTED = re.compile(f"^{_FORMULA}"), re.compile(f"^'{_FORMULA}")
@@ -104,3 +108,30 @@ def _changed(column: "pd.Series[Any]", change: Callable[[Any], Any]) -> "pd.Seri
     if all(change(cell) == cell for cell in column.unique().tolist() if isinstance(cell, str)):
         return column
     return column.map(change)
+
+
+def file_name(name: str, also: str = "") -> str:
+    """Safe as one part of a path, and different for different names. It may `also` hold these signs."""
+    safe = "".join(
+        c
+        if c.isalnum() or c in f"-_{also}"
+        else "".join(f"%{b:02X}" for b in c.encode(errors="surrogatepass"))
+        for c in name
+    )
+    if len(encoded := safe.encode()) > LONGEST_NAME:
+        return f"{encoded[: LONGEST_NAME - 17].decode(errors='ignore')}~{sha256(encoded).hexdigest()[:16]}"
+    return safe
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / LOCK).acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(f"{folder} is in use by another run.") from error
+    with lock:
+        yield
+    (folder / LOCK).unlink(missing_ok=True)

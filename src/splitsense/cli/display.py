@@ -192,7 +192,8 @@ def show_plan(plan: "Plan") -> None:
         say(line)
     say(f"Report: {_near(plan.folder / 'report.html')}")
     here = wording.duration(float(f"{figures['steps'] * figures['step_seconds_here']:.2g}"))
-    say(f"To train it, in about {here} here: splitsense run {shlex.quote(str(_near(Path(plan))))}")
+    path = f"PYTHONPATH={shlex.quote(figures['own_parts_in'])} " if figures["own_parts_in"] else ""
+    say(f"To train it, in about {here} here: {path}splitsense run {shlex.quote(str(_near(Path(plan))))}")
 
 
 def show_audit(audit: "Audit") -> None:

@@ -14,7 +14,6 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from importlib.metadata import version
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -32,8 +31,8 @@ log = logging.getLogger("splitsense")
 PARCEL_BYTES = 128 << 20
 MAX_SHIPPED_BYTES = 8 << 30
 CONNECT_S = 15
-AHEAD = 1000
-"""Tasks that the scheduler knows of at a time."""
+AHEAD, AHEAD_BYTES = 1000, 2 << 30
+"""The most tasks that the scheduler holds at a time. Arrays in memory travel with each."""
 
 _ONE_AT_A_TIME = threading.Lock()
 """PyTorch has one random state a process, so two tasks side by side would spoil each other."""
@@ -65,21 +64,25 @@ def on_cluster(
         running: dict[Any, tuple[int, Path]] = {}
         stack.callback(lambda: running and client.cancel(list(running)))
 
-        def submit(count: int) -> None:
-            for number, task in islice(waiting, count):
-                key = f"splitsense-{token[:8]}{number:08x}"
-                future = client.submit(_work, token, cloudpickle.dumps(task), key=key, priority=-number)
-                running[future] = number, task.folder
+        def submit() -> None:
+            for number, task in waiting:
+                pickled, key = cloudpickle.dumps(task), f"splitsense-{token[:8]}{number:08x}"
+                running[future := client.submit(_work, token, pickled, key=key, priority=-number)] = (
+                    number,
+                    task.folder,
+                )
                 finished.add(future)
+                if len(running) >= min(AHEAD, AHEAD_BYTES // len(pickled)):
+                    return
 
-        submit(AHEAD)
+        submit()
         for future in finished:
             number, folder = running.pop(future)
             result, written = _outcome(future, folder)
             for file in written:
                 write_bytes(folder / file.name, file.content, file.name.endswith("json"), file.private)
             future.release()
-            submit(1)
+            submit()
             yield number, result
 
 

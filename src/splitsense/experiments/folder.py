@@ -1,26 +1,18 @@
 """The run folder: what is in it, and whether a run may start there."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from splitsense.errors import InputError
 from splitsense.settings.files import build, read_values, to_toml, values_of
 from splitsense.settings.schema import Experiment
-from splitsense.storage import PARTIAL, read_facts, write_bytes, write_json
+from splitsense.storage import LOCK, PARTIAL, file_name, read_facts, write_bytes, write_json
 
 FORMAT = 1
-LONGEST_NAME = 160
-"""In bytes, which leaves room for endings."""
-_LOCK = ".lock"
 NETWORK = ".network"
 """What a coordinator remembers of its devices."""
 # The data's fingerprint stands in for the paths, and the cache changes no result.
@@ -34,36 +26,11 @@ _FREE_TO_CHANGE = {
 }
 
 
-def file_name(name: str, also: str = "") -> str:
-    """Safe as one part of a path, and different for different names. It may `also` hold these signs."""
-    safe = "".join(
-        c
-        if c.isalnum() or c in f"-_{also}"
-        else "".join(f"%{b:02X}" for b in c.encode(errors="surrogatepass"))
-        for c in name
-    )
-    if len(encoded := safe.encode()) > LONGEST_NAME:
-        return f"{encoded[: LONGEST_NAME - 17].decode(errors='ignore')}~{sha256(encoded).hexdigest()[:16]}"
-    return safe
-
-
 def holds_files(path: Path) -> bool:
     """Whether anything is there but a lock, or a file that was being written."""
     if not path.is_dir():
         return path.exists()
-    return any(inner.name not in (_LOCK, NETWORK) and inner.suffix != PARTIAL for inner in path.iterdir())
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / _LOCK).acquire(timeout=0)
-    except Timeout as error:
-        raise InputError(f"{folder} is in use by another run.") from error
-    with lock:
-        yield
-    (folder / _LOCK).unlink(missing_ok=True)
+    return any(inner.name not in (LOCK, NETWORK) and inner.suffix != PARTIAL for inner in path.iterdir())
 
 
 @dataclass(frozen=True)
@@ -120,9 +87,11 @@ class RunFolder:
                 return f"{key} = {stored.get(key)!r}, not {given.get(key)!r}"
         return None if self.facts["data"] == fingerprint else "other samples or labels"
 
-    def begin(self, experiment: Experiment, fingerprint: str, label_type: str) -> None:
+    def begin(self, experiment: Experiment, fingerprint: str, label_type: str, code: str) -> None:
         facts = {"format": FORMAT, "splitsense": version("splitsense"), "torch": version("torch")}
-        write_json(self.path / "run.json", facts | {"data": fingerprint, "label_type": label_type})
+        write_json(
+            self.path / "run.json", facts | {"data": fingerprint, "label_type": label_type, "code": code}
+        )
         write_bytes(self.path / "experiment.toml", to_toml(experiment).encode())
 
     def drop_checkpoints(self) -> None:

@@ -65,12 +65,14 @@ class Job:
     stand_in: Factory | None = None
     """Makes one link for all devices, in place of the experiment's."""
     predicting: bool = False
+    code: str = ""
+    """A fingerprint of the user's own parts."""
 
 
 def make_job(source: PathName | Sequence[Record], options: Options) -> Job:
     values, parts, records, name = option_values(options), Parts(), None, "arrays"
     if isinstance(source, Sequence) and not isinstance(source, str):
-        records = source
+        records = list(map(_anchored, source))
     else:
         path = Path(source).expanduser()
         name = path.resolve().name.removesuffix(".toml")
@@ -83,7 +85,7 @@ def make_job(source: PathName | Sequence[Record], options: Options) -> Job:
     job = Job(name, experiment, parts, experiment.data.folder, records)
     if experiment.start_from:
         job = _continuing(job, RunFolder(experiment.start_from), values)
-    parts.require(values_of(job.experiment))
+    job = replace(job, code=parts.fingerprint(values_of(job.experiment)))
     if job.experiment.model.network == "radar-cnn" and not job.experiment.data.picture_size:
         job = replace(job, experiment=update(job.experiment, {"data.picture_size": (42, 42)}))
     if (labels := job.experiment.data.labels) and lists_events(labels):
@@ -91,6 +93,13 @@ def make_job(source: PathName | Sequence[Record], options: Options) -> Job:
             raise InputError(f"{labels} lists events, which is no table for {job.experiment.data.task}.")
         job = replace(job, experiment=update(job.experiment, {"data.task": "events"}))
     return job
+
+
+def _anchored(record: Record) -> Record:
+    """A worker has another working folder."""
+    if isinstance(source := getattr(record, "source", None), str | os.PathLike):
+        return record._replace(source=Path(source).absolute())
+    return record
 
 
 def supplied(job: Job, progress: Progress, workers: Workers | None = None) -> Job:

@@ -7,7 +7,7 @@ from pathlib import Path
 from splitsense.errors import InputError, suggest
 from splitsense.experiments.scenes.simulated import SimulatedFolder
 from splitsense.settings.camera import RECEIVER
-from splitsense.settings.files import flatten, read_values
+from splitsense.settings.files import flatten, read_values, without_implied
 from splitsense.settings.recipes import Values
 from splitsense.settings.scene import PAPER_POSITIONS, PAPER_TABLES
 from splitsense.settings.schema import Experiment
@@ -34,7 +34,7 @@ def source_values(source: str, options: Values) -> Values:
     elif path.is_dir():
         values = {"data.folder": path}
     elif path.is_file() and path.suffix.lower() == ".toml":
-        values = read_values(path)
+        values = without_implied(read_values(path))
     elif path.exists():
         raise InputError(f"{path} is neither a data folder nor an experiment's .toml file.")
     else:

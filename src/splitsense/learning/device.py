@@ -103,7 +103,7 @@ class Device:
         *sides, channels = self._store.form.shape
         shape = (channels, *sides)
         # Devices that average their weights must start from the same ones.
-        shared = settings.training.scheme in ("average", "turns")
+        shared = settings.training.averages
         seed_torch(self._accelerator, settings.seed, *(["shared"] if shared else ["device", self.name]))
         if settings.training.scheme == "average":
             network = build_network(settings.model, self._parts, shape, setup.outputs)

@@ -13,8 +13,9 @@ from splitsense.protocol.link import Delivery, Endpoint, Frame
 from splitsense.protocol.packing import unpack
 from splitsense.protocol.requests import Requests
 from splitsense.radio import Reals, aggregation
+from splitsense.radio.noise import watts
 from splitsense.seeds import generator
-from splitsense.settings.hardware import USUAL_POWER_DBM, LinkSettings, watts
+from splitsense.settings.hardware import LinkSettings
 
 
 class AirLink(MemoryLink):
@@ -33,10 +34,7 @@ class AirLink(MemoryLink):
         """`own` holds each device's power limit and path loss."""
         super().__init__(endpoints, settings)
         self.settings, self.noise_w, self._seed = settings, watts(settings.noise_dbm), seed
-        self.limits_w = {
-            name: watts(USUAL_POWER_DBM if link.power_dbm is None else link.power_dbm)
-            for name, link in own.items()
-        }
+        self.limits_w = {name: watts(link.sending_dbm()) for name, link in own.items()}
         self.muted: set[str] = set()
         """Devices that keep quiet. What has been mixed cannot be left out afterwards."""
         self._mean_gains = {name: 10 ** (-link.path_loss_db / 10) for name, link in own.items()}

@@ -156,5 +156,5 @@ def _fusion(experiment: Experiment, parts: Parts, shapes: Mapping[str, Shape]) -
         return fusion
     if published:
         return WithOwn(shapes, own, hetsl.PowerNetwork(shapes[own]), make)
-    network = timed.on_summary(shapes[own][0], settings.width or 16, noise=0)
+    network = timed.on_summary(shapes[own][0], experiment.on(own, settings).width or 16, noise=0)
     return WithOwn(shapes, own, network, make)

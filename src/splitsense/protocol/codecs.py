@@ -115,7 +115,7 @@ def make_codecs(settings: DeviceSettings, parts: Parts) -> tuple[Codec, Codec]:
     if settings.own:
         return Floats("<f4"), Floats("<f4")
     up: Content = "squashed" if settings.model.code_length else "values"
-    down: Content = "values" if settings.training.scheme in ("average", "turns") else "gradients"
+    down: Content = "values" if settings.training.averages else "gradients"
     return (
         parts.find("codec.uplink", settings.codec.uplink, built_in_codecs(up))(),
         parts.find("codec.downlink", settings.codec.downlink, built_in_codecs(down))(),

@@ -12,8 +12,9 @@ import tomli_w
 from pydantic import ValidationError
 
 from splitsense.errors import InputError, suggest
+from splitsense.settings.parts import BUILT_IN
 from splitsense.settings.planning import PlanSettings
-from splitsense.settings.recipes import Values, link_values, recipe_values
+from splitsense.settings.recipes import RECIPES, Values, link_values, recipe_values
 from splitsense.settings.scene import Room
 from splitsense.settings.schema import Experiment
 from splitsense.settings.section import Section
@@ -96,6 +97,21 @@ def _path(key: str, given: str | PathLike[str], start: Path) -> Path:
         return (start / Path(given).expanduser()).resolve()
     except (RuntimeError, ValueError, OSError) as error:
         raise InputError(f"Setting {key} = {given!r} is no path: {error}") from error
+
+
+def without_implied(values: Values) -> Values:
+    """A run's or a plan's file states every setting, and would outrank any other recipe or link.
+
+    So what only repeats its own recipe and link is left for them to say.
+    """
+    usual = {key for key, value in values_of(Experiment()).items() if value is not None}
+    if len(usual & values.keys()) < len(usual) / 3:
+        return values
+    recipe = str(values.get("recipe", "lean"))
+    own = values_of(Experiment()) | recipe_values(recipe) | link_values(values)
+    links = (link_values({"link.kind": kind}) for kind in BUILT_IN["link.kind"])
+    implied = {key for table in (*RECIPES.values(), *links) for key in table}
+    return {key: value for key, value in values.items() if key not in implied or value != own[key]}
 
 
 def parse_assignments(assignments: Iterable[str], schema: type[Section] = Experiment) -> Values:

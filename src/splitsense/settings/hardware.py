@@ -17,7 +17,6 @@ PRESETS: dict[str, dict[str, float]] = {
     "lora-far": {"rate_bps": 293.0, "latency_s": 0.66, "power_dbm": 14.0},
     "wifi": {"rate_bps": 25e6, "latency_s": 0.002, "power_dbm": 15.0},
 }
-USUAL_POWER_DBM = 10.0
 
 Rate = Annotated[float, Field(ge=1e-3, le=1e18)]
 Latency = Annotated[float, Field(ge=0, le=86_400)]
@@ -47,6 +46,9 @@ class LinkSettings(Section):
     path_loss_db: Loss = 50.0
     fading: Literal["rayleigh", "none"] = "rayleigh"
     uses_per_s: Rate = 100_000.0
+
+    def sending_dbm(self, usual: float = 10.0) -> float:
+        return usual if self.power_dbm is None else self.power_dbm
 
 
 class ProcessorSettings(Section):
@@ -85,7 +87,3 @@ class Own(Section):
     sensing_w: Energy | None = None
     sample_s: Positive | None = None
     memory_bytes: Positive | None = None
-
-
-def watts(dbm: float) -> float:
-    return float(10 ** (dbm / 10 - 3))

@@ -1,9 +1,12 @@
 """Users' own encoders, heads, fusions, codecs, links and callbacks, found by `module:name`."""
 
+import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -63,11 +66,16 @@ class Parts:
                 self.given[role, named[key]] = part
         return named
 
-    def require(self, values: Values) -> None:
-        """That every part which these settings name exists."""
+    def fingerprint(self, values: Values) -> str:
+        """Of the source of the user's parts among these settings, all of which must exist."""
+        sources = []
         for key, name in values.items():
             if name is not None and (role := role_of(key)) and name not in BUILT_IN[role]:
-                self.find(role, name, {}, key)
+                part = self.find(role, name, {}, key)
+                # Code that was typed at a prompt has no source to find.
+                with suppress(OSError, TypeError):
+                    sources.append(inspect.getsource(part if hasattr(part, "__qualname__") else type(part)))
+        return sha256("".join(sources).encode()).hexdigest()[:16] if sources else ""
 
     def find(self, key: str, name: str, built_in: Mapping[str, Factory], own_key: str = "") -> Factory:
         """The part that the setting `key`, or a device's `own_key` in its place, names."""
@@ -88,8 +96,8 @@ class Parts:
             part: Factory = pkgutil.resolve_name(name)
         except (ImportError, AttributeError, ValueError) as error:
             raise InputError(
-                f"Setting {own_key or key}: '{name}' cannot be imported ({error}). Put its module in the working "
-                "folder or on PYTHONPATH, or pass the object itself from Python."
+                f"Setting {own_key or key}: '{name}' cannot be imported ({error}). Put its module in the "
+                "working folder or on PYTHONPATH, or pass the object itself from Python."
             ) from error
         finally:
             sys.path[:] = before

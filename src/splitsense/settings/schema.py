@@ -27,6 +27,7 @@ MAX_BATCH = 65_536
 
 Task = Literal["classification", "regression", "forecast", "events"]
 Shared = TypeVar("Shared", bound=Section)
+PRIVATE_SCHEMES = {"label-free": "upload", "label-dp": "flipped"}
 FLIPPED_SHARE = 0.6
 HETSL = "hetsl"
 """The camera paper's network, which comes already split."""
@@ -102,6 +103,11 @@ class TrainingSettings(Section):
     test_curve: bool = False
     callback: str | None = None
 
+    @property
+    def averages(self) -> bool:
+        """Whether the devices average their weights."""
+        return self.scheme in ("average", "turns")
+
 
 class PrivacySettings(Section):
     epsilon: Annotated[float, Field(gt=0, le=20)] = 2.0
@@ -160,7 +166,9 @@ class Experiment(Room):
         if isinstance(section, LinkSettings):
             plain = own.rate_bps and section.kind in MODELLED
             kind = own.link or ("memory" if plain else section.kind)
-            given = {"kind": kind} | (PRESETS.get(kind, {}) if kind != section.kind else {}) | given
+            if kind != section.kind:
+                unset = {key: getattr(LinkSettings(), key) for key in PRESETS.get(section.kind, {})}
+                given = unset | PRESETS.get(kind, {}) | {"kind": kind} | given
         return section.model_copy(
             update={key: given[key] for key in given if key in type(section).model_fields}
         )
@@ -202,14 +210,20 @@ class Experiment(Room):
         _require_whole(self.model, self.training.scheme, "model")
         for name, own in self.devices.items():
             model, link = self.on(name, self.model), self.on(name, self.link)
-            if self.training.scheme in ("average", "turns") and (
-                model != self.model or self.on(name, self.codec) != self.codec
-            ):
+            if self.training.averages and (model != self.model or self.on(name, self.codec) != self.codec):
                 raise ValueError(f"devices.{name}: weight averaging needs the same network and codec on all")
             _require_whole(model, self.training.scheme, f"devices.{name}")
             if own.width and model.network not in (None, HETSL):
                 raise ValueError(f"devices.{name}.width sizes the built-in encoders, not {model.network}")
-            if own.rate_bps and link.kind in ("isac", "mmwave"):
+            if name == self.windows.device and (own.encoder or own.code_length or own.uplink or own.downlink):
+                raise ValueError(
+                    f"devices.{name} is forecast, so it sends no code and has no encoder to choose"
+                )
+            if self.model.encoder == "components" and (own.encoder or own.width or own.code_length == 0):
+                raise ValueError(
+                    f"devices.{name}: components have a code length of 1 or more, and nothing else"
+                )
+            if own.rate_bps and link.kind in MODELLED:
                 raise ValueError(f"devices.{name}.rate_bps: the {link.kind} link has a rate of its own")
         return self
 
@@ -231,6 +245,8 @@ class Experiment(Room):
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
         model = self.model
+        if (scheme := PRIVATE_SCHEMES.get(self.recipe, self.training.scheme)) != self.training.scheme:
+            raise ValueError(f"{self.recipe} protects the labels only with training.scheme = '{scheme}'")
         if self.training.scheme == "flipped" and self.training.balance:
             raise ValueError("training.balance would ask for rare classes more often, and so give them away")
         if model.fusion_weights and model.fusion != "weighted":

@@ -27,8 +27,8 @@ def parse_sweeps(assignments: Iterable[str]) -> dict[str, list[Any]]:
         if not text.startswith("["):
             sweep[key] = list(map(_value, names(text)))
         elif isinstance(listed := _value(f"[{text}]"), list):
-            # With or without brackets round the whole.
-            sweep[key] = listed[0] if len(listed) == 1 else listed
+            bracketed = len(listed) == 1 and all(isinstance(value, list) for value in listed[0])
+            sweep[key] = listed[0] if bracketed else listed
         else:
             raise InputError(f'--sweep {assignment}: write lists as [0,0,1],[3,1,1] or ["a"],["a","b"].')
     return sweep

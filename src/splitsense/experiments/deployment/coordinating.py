@@ -1,8 +1,7 @@
-"""`keys` and `coordinator`: a run whose devices are on other machines."""
+"""`coordinator`: a run whose devices are on other machines."""
 
 import logging
 import secrets
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -17,12 +16,11 @@ from splitsense.experiments.reading import read_dataset, warn_of
 from splitsense.experiments.runs.trained import Run
 from splitsense.network import require_libraries
 from splitsense.progress import Progress, silent
-from splitsense.settings.files import read_values, update
+from splitsense.settings.files import read_values, update, without_implied
 from splitsense.settings.hardware import PRESETS
 from splitsense.settings.options import Options, PathName, option_values
 from splitsense.settings.recipes import Values, is_on_device
 from splitsense.settings.schema import Experiment
-from splitsense.settings.section import names
 from splitsense.storage import write_bytes
 
 if TYPE_CHECKING:
@@ -32,29 +30,6 @@ log = logging.getLogger("splitsense")
 WAIT_S = 120.0
 FAREWELL_S = 20.0
 """How long, at most, a finished run waits for a device that has not heard so."""
-Names = str | Sequence[str] | None
-
-
-def keys(
-    folder: PathName, devices: Names = None, host: Names = None, *, add: Names = None, revoke: Names = None
-) -> Path:
-    """Write `folder/coordinator` and a folder for each device; or add or revoke devices later."""
-    require_libraries("Making keys")
-    from splitsense.network import keys as authority
-
-    path = Path(folder).expanduser()
-    new, hosts, added, revoked = (
-        names(v) if isinstance(v, str) else list(v or ()) for v in (devices, host, add, revoke)
-    )
-    if bool(new or hosts) == bool(added or revoked):
-        raise InputError("Give --devices and --host for new keys, or else --add or --revoke.")
-    if new or hosts:
-        authority.create(path, new, hosts)
-    if revoked:
-        authority.revoke(path, revoked)
-    if added:
-        authority.add(path, added)
-    return path.resolve()
 
 
 def run_id(folder: RunFolder) -> str:
@@ -86,7 +61,9 @@ def coordinator(
     from splitsense.network.server import Server
 
     own, folder = Keys.read(Path(keys).expanduser(), coordinator=True), RunFolder(Path(out).expanduser())
-    values = (read_values(Path(experiment).expanduser()) if experiment else {}) | option_values(options)
+    values = (
+        without_implied(read_values(Path(experiment).expanduser())) if experiment else {}
+    ) | option_values(options)
     job = _job(values, data, own.folder, reveal_labels)
     local = {
         name: OwnFolder(name, Path(data).expanduser())

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from splitsense.data.holders import OwnFolder
 from splitsense.errors import InputError, Malformed, Refusal
-from splitsense.experiments.folder import holds_files, locked
+from splitsense.experiments.folder import holds_files
 from splitsense.network import require_libraries
 from splitsense.progress import Progress, silent
 from splitsense.settings.options import PathName
 from splitsense.settings.parts import Parts
-from splitsense.storage import read_facts, write_json
+from splitsense.storage import locked, read_facts, write_json
 
 if TYPE_CHECKING:
     from splitsense.learning.guard import Guard

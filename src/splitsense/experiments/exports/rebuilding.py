@@ -12,7 +12,7 @@ from splitsense.data.samples import Form
 from splitsense.errors import InputError
 from splitsense.experiments.deployment.joining import DeviceFolder
 from splitsense.experiments.exports.portable import PortableCodec, PortableCoordinator, PortableDevice
-from splitsense.experiments.folder import RunFolder, file_name
+from splitsense.experiments.folder import RunFolder
 from splitsense.experiments.runs.trained import Run
 from splitsense.learning.checkpoints import State, read_state
 from splitsense.learning.coordinator import stored_model
@@ -24,6 +24,7 @@ from splitsense.protocol.codecs import make_codecs
 from splitsense.settings.parts import Parts
 from splitsense.settings.schema import DeviceSettings, Experiment, TrainingSettings
 from splitsense.settings.windows import OTHER_HORIZONS
+from splitsense.storage import file_name
 
 
 class Party(NamedTuple):
@@ -77,7 +78,7 @@ def _parties(run: Run) -> list[Party]:
 
 
 def _require_split(training: TrainingSettings) -> None:
-    if training.scheme in ("average", "turns"):
+    if training.averages:
         raise InputError(
             f"Setting training.scheme = '{training.scheme}': models that average their weights, as h-feel "
             "and hetslfedavg do, cannot be exported."

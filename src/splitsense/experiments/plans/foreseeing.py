@@ -37,7 +37,7 @@ Counts = NDArray[np.int64]
 
 
 def require_foreseeable(experiment: Experiment) -> None:
-    if experiment.training.scheme in ("average", "turns"):
+    if experiment.training.averages:
         raise InputError(f"{experiment.recipe} averages weights, so its devices cannot differ. Use compare.")
 
 
@@ -49,6 +49,7 @@ class CostModel:
         with TemporaryDirectory() as scratch, torch_settings(job.experiment):
             self._coordinator, _ = prepare(job, dataset, RunFolder(Path(scratch)))
         self._session, self._parts = self._coordinator.session, job.parts
+        self.holds = self._session.holds
         self.own = Outlay.of(self._coordinator, dataset)
 
     def costs(

@@ -1,4 +1,4 @@
-"""`plan`: the most accurate setting that keeps to the limits; and `estimate`, its cost model."""
+"""`plan`: the most accurate setting that keeps to the limits."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from splitsense.data.records import Record
 from splitsense.errors import InputError, suggest
-from splitsense.experiments.folder import FORMAT, file_name, locked
 from splitsense.experiments.job import RUNS, make_job, supplied
 from splitsense.experiments.reading import read_dataset, warn_of
-from splitsense.experiments.studies.trials import Study
+from splitsense.experiments.studies.trials import FORMAT, Study
 from splitsense.experiments.workers import Workers, kept
 from splitsense.progress import Progress, silent
 from splitsense.settings.files import to_toml
 from splitsense.settings.options import Options, PathName, option_values
 from splitsense.settings.recipes import Values
 from splitsense.settings.schema import Experiment
-from splitsense.storage import write_bytes, write_json, write_table
+from splitsense.storage import file_name, locked, write_bytes, write_json, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,26 +33,8 @@ class Plan:
     """One row a short run, as in `candidates.csv`."""
 
     def __fspath__(self) -> str:
-        """`run` takes a plan as its source."""
+        """`run` takes the plan of a folder or a scene as its source."""
         return str(self.folder / "experiment.toml")
-
-
-def estimate(
-    source: PathName | Sequence[Record], *, progress: Progress = silent, **options: Unpack[Options]
-) -> dict[str, Any]:
-    """What `run` would cost, under the keys of its metrics, without training.
-
-    `step_seconds_here` is the wall time of a step on this machine, from a second of real ones.
-    """
-    job, dataset = read_dataset(supplied(make_job(source, options), progress), progress)
-
-    from splitsense.experiments.plans.foreseeing import CostModel
-
-    model = CostModel(job, dataset)
-    return {
-        "steps": job.experiment.training.steps,
-        "step_seconds_here": model.step_seconds_here(),
-    } | model.costs()
 
 
 def plan(
@@ -101,7 +82,8 @@ def plan(
             outcome = search.run()
         finally:
             kept.clear()
-        figures = {"format": FORMAT, "name": job.name} | outcome.figures
+        beside = str(job.parts.folders[-1]) if job.code and job.parts.folders[-1] != Path.cwd() else None
+        figures = {"format": FORMAT, "name": job.name, "own_parts_in": beside} | outcome.figures
         write_bytes(folder / "experiment.toml", to_toml(outcome.experiment).encode())
         write_table(folder / "candidates.csv", outcome.candidates)
         write_plan_report(folder, figures, outcome.candidates)

@@ -1,10 +1,12 @@
 """The costs of any choice in a plan's space, from one real set-up for each encoder size."""
 
 import statistics
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
 import msgspec
+import numpy as np
 
 from splitsense.data.dataset import Dataset
 from splitsense.experiments.job import Job
@@ -14,6 +16,9 @@ from splitsense.experiments.plans.limits import Costs, device_figures, limits_of
 from splitsense.models.assembly import build_network
 from splitsense.models.sizes import Size
 from splitsense.models.splitting import split_points
+
+LEAST_SEEN = 0.98
+"""A sensor that lacks the hard samples would otherwise look best."""
 
 
 class Prices:
@@ -34,6 +39,14 @@ class Prices:
             for choice in alike
         ]
         self.load = cache(self._load)
+
+    def completed(self, devices: Sequence[str]) -> list[str]:
+        """These devices, and as many more as it takes to see nearly every sample and to share some."""
+        holds, chosen = self._models[0].holds, set(devices)
+        while (seen := np.sum([holds[name] for name in chosen], axis=0)).astype(bool).mean() < LEAST_SEEN:
+            chosen.add(max(self.devices, key=lambda name: holds[name][seen == 0].sum()))
+        apart = len(chosen) > 1 and any(seen[holds[name]].max() == 1 for name in chosen)
+        return [name for name in self.devices if apart or name in chosen]
 
     def costs(self, choice: Choice) -> Costs:
         experiment, ready = self.space.apply(self.experiment, choice), {}

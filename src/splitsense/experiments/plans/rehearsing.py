@@ -60,7 +60,7 @@ class Rehearsals:
         missing = {
             place: job for place, job in zip(places, jobs, strict=True) if not (place / SCORE).exists()
         }
-        # The same workers serve every round, and keep their samples.
+        # Here the same processes serve every round, and keep their samples.
         processes = study.workers.processes(jobs[0].experiment.plan.trials)
         tasks = [Rehearsal(job, place, self.token, processes) for place, job in missing.items()]
         study.progress(stage, 0, len(tasks))
@@ -70,4 +70,6 @@ class Rehearsals:
 
     def _name(self, job: Job) -> str:
         values = {key: v for key, v in values_of(job.experiment).items() if not key.startswith("plan.")}
-        return sha256(json.dumps([self._fingerprint, values], sort_keys=True).encode()).hexdigest()[:16]
+        return sha256(json.dumps([self._fingerprint, job.code, values], sort_keys=True).encode()).hexdigest()[
+            :16
+        ]

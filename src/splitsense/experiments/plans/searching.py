@@ -65,7 +65,7 @@ class Search:
         self._lower_is_better = not dataset.labels.classes
         self._rows: list[dict[str, Any]] = []
         least = (
-            self._priced(descent(self._prices.space, subset, self._prices.load)[-1])
+            self._priced(descent(self._prices.space, self._prices.completed(subset), self._prices.load)[-1])
             for subset in ([self._keep] if self._keep else [[name] for name in self._prices.devices])
         )
         self._least = min(least, key=lambda found: max(found.excess, default=(0, ""))[0])
@@ -80,7 +80,8 @@ class Search:
             name: -self._merit(score) if score is not None else 0 for name, score in first["without"].items()
         }
         lightest = {name: -self._prices.load(name, full[-1].choice[name]) for name in devices}
-        fewer = [self._descent(subset) for subset in subsets(devices, self._keep, worth, lightest)[1:]]
+        wanted = map(self._prices.completed, subsets(devices, self._keep, worth, lightest))
+        fewer = list(map(self._descent, list(dict.fromkeys(map(tuple, wanted)))[1:]))
         tried = self._shortlist(full, [*fewer, [self._least]])
         scored = zip(tried, self._try("Short runs", tried, 0), strict=True)
         finalists = self._finalists([(found, run["score"]) for found, run in scored if not found.excess])
@@ -165,6 +166,8 @@ class Search:
     def _settings(self, choice: Choice) -> Values:
         devices = self._prices.space.apply(self._experiment, choice).devices
         settings: Values = {"data.devices": list(choice)} if len(choice) < len(self._prices.devices) else {}
+        if weights := self._experiment.model.fusion_weights:
+            settings["model.fusion_weights"] = {name: weights[name] for name in choice if name in weights}
         for name in choice:
             own = devices[name].model_dump(exclude_none=True)
             settings |= {f"devices.{name}.{key}": value for key, value in own.items()}

@@ -4,7 +4,8 @@ from splitsense.data.samples import Form
 from splitsense.models.sizes import Size
 from splitsense.protocol.ledger import Account, Ledger
 from splitsense.protocol.messages import Ready
-from splitsense.settings.hardware import USUAL_POWER_DBM, EnergySettings, watts
+from splitsense.radio.noise import watts
+from splitsense.settings.hardware import EnergySettings
 from splitsense.settings.schema import Experiment
 
 Energy = dict[str, dict[str, float | None]]
@@ -56,12 +57,9 @@ def _parts(
 
 def _transmit_w(experiment: Experiment, name: str | None) -> float:
     link = experiment.on(name, experiment.link)
-    usual = (
-        experiment.placed().get(name or "", experiment.radar).power_dbm
-        if link.kind == "isac"
-        else USUAL_POWER_DBM
-    )
-    return watts(usual if link.power_dbm is None else link.power_dbm)
+    if link.kind == "isac":
+        return watts(link.sending_dbm(experiment.placed().get(name or "", experiment.radar).power_dbm))
+    return watts(link.sending_dbm())
 
 
 def _sensing_j(experiment: Experiment, name: str, form: Form) -> float | None:

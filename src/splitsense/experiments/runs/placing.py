@@ -52,7 +52,7 @@ def connect(job: Job, stores: Mapping[str, Store], endpoints: Mapping[str, Endpo
 
 def air_link(experiment: Experiment, endpoints: Mapping[str, Endpoint], settings: LinkSettings) -> AirLink:
     own = {name: experiment.on(name, experiment.link) for name in endpoints}
-    return AirLink(endpoints, experiment.link, own, experiment.seed)
+    return AirLink(endpoints, settings, own, experiment.seed)
 
 
 def isac_link(experiment: Experiment, endpoints: Mapping[str, Endpoint], settings: LinkSettings) -> IsacLink:

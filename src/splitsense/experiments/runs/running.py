@@ -13,12 +13,13 @@ from numpy.typing import ArrayLike
 from splitsense.data.dataset import Dataset
 from splitsense.data.records import Record, array_records
 from splitsense.errors import InputError
-from splitsense.experiments.folder import RunFolder, file_name
+from splitsense.experiments.folder import RunFolder
 from splitsense.experiments.job import RUNS, Job, make_job, supplied
 from splitsense.experiments.reading import read_dataset, warn_of
 from splitsense.experiments.runs.trained import Run
 from splitsense.progress import Progress, silent
 from splitsense.settings.options import Options, PathName
+from splitsense.storage import file_name
 
 
 def run(

@@ -9,7 +9,7 @@ import pandas as pd
 from splitsense.data.dataset import Dataset
 from splitsense.data.records import LeftOut
 from splitsense.errors import InputError
-from splitsense.experiments.folder import FORMAT, RunFolder, locked
+from splitsense.experiments.folder import FORMAT, RunFolder
 from splitsense.experiments.job import Job, copy_examples
 from splitsense.experiments.runs import scoring
 from splitsense.experiments.runs.costs import run_costs
@@ -21,7 +21,7 @@ from splitsense.learning.objective import Objective
 from splitsense.learning.session import Roster
 from splitsense.progress import Progress
 from splitsense.settings.files import update
-from splitsense.storage import write_bytes, write_json, write_table
+from splitsense.storage import locked, write_bytes, write_json, write_table
 
 log = logging.getLogger("splitsense")
 SILENCE_WORTH_A_NOTE = 0.05
@@ -68,7 +68,7 @@ def train(job: Job, dataset: Dataset, folder: RunFolder, progress: Progress, rep
                 )
             else:
                 log.info("Resuming the run in %s.", folder.path)
-            folder.begin(experiment, fingerprint, job.label_type)
+            folder.begin(experiment, fingerprint, job.label_type, job.code)
             watch = (
                 partial(scoring.test_point, coordinator, dataset) if experiment.training.test_curve else dict
             )

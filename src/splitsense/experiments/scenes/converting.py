@@ -16,14 +16,13 @@ import numpy as np
 from splitsense.data.captures.capture import Capture
 from splitsense.data.captures.opening import DEEPEST, data_file, find_captures, open_capture
 from splitsense.errors import InputError, some
-from splitsense.experiments.folder import file_name
 from splitsense.progress import Progress, silent
 from splitsense.radio.pictures import picture
 from splitsense.radio.spectrogram import Spectrogram, joined
 from splitsense.settings.files import flatten
 from splitsense.settings.options import PathName
 from splitsense.settings.radar import Conversion
-from splitsense.storage import write_bytes
+from splitsense.storage import file_name, write_bytes
 
 log = logging.getLogger("splitsense")
 MAX_SPECTROGRAM_VALUES = 2**26

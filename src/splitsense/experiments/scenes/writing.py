@@ -8,7 +8,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from splitsense.experiments.folder import locked
 from splitsense.experiments.scenes.camera_link import Crossings
 from splitsense.experiments.scenes.radar_room import Stage
 from splitsense.experiments.scenes.simulated import Filling, SimulatedFolder, folder_name, is_written
@@ -16,7 +15,7 @@ from splitsense.experiments.workers import Workers
 from splitsense.progress import Progress
 from splitsense.report.pages import scene_drawings, write_picture
 from splitsense.settings.scene import EXAMPLES, Room
-from splitsense.storage import write_bytes
+from splitsense.storage import locked, write_bytes
 
 log = logging.getLogger("splitsense")
 

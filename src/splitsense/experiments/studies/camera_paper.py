@@ -6,14 +6,13 @@ from itertools import product
 from typing import TYPE_CHECKING
 
 from splitsense.errors import InputError
-from splitsense.experiments.folder import file_name
 from splitsense.experiments.job import Job, make_job
 from splitsense.experiments.reading import find_labelled_samples
 from splitsense.experiments.studies.trials import Study, Trial, run_trials
 from splitsense.settings.files import update
 from splitsense.settings.options import PathName
 from splitsense.settings.recipes import Values
-from splitsense.storage import write_table
+from splitsense.storage import file_name, write_table
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 from splitsense.data.labels import natural_order
 from splitsense.data.records import Record, spellings
 from splitsense.errors import InputError, some
-from splitsense.experiments.folder import file_name
 from splitsense.experiments.job import RUNS, Job, make_job, supplied
 from splitsense.experiments.reading import find_labelled_samples, find_samples
 from splitsense.experiments.scenes.simulated import room_values
@@ -19,7 +18,7 @@ from splitsense.settings.files import update
 from splitsense.settings.options import Options, PathName, option_values
 from splitsense.settings.section import names
 from splitsense.settings.sweeps import SENSORS, Sweep, grid, spelled
-from splitsense.storage import write_table
+from splitsense.storage import file_name, write_table
 
 if TYPE_CHECKING:
     import pandas as pd

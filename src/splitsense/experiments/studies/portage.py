@@ -30,7 +30,7 @@ def files_of(jobs: Iterable[Job]) -> set[Path]:
             # Workers that each drew their own would flip the same labels in several ways.
             stored_secret(secret)
     sources = (record.source for listed in records.values() for record in listed)
-    return found | {Path(source).absolute() for source in sources if isinstance(source, str | PathLike)}
+    return found | {Path(source) for source in sources if isinstance(source, str | PathLike)}
 
 
 def _modules(job: Job, names: Iterable[str]) -> Iterator[Path]:

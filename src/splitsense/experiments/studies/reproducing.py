@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Unpack
 
 from splitsense.errors import InputError, suggest
-from splitsense.experiments.folder import file_name
 from splitsense.experiments.job import RUNS, copy_examples, make_job, supplied
 from splitsense.experiments.studies.camera_paper import reproduce_camera
 from splitsense.experiments.studies.comparing import Comparison, require_repeats
@@ -14,6 +13,7 @@ from splitsense.experiments.workers import Workers
 from splitsense.progress import Progress, silent
 from splitsense.settings.options import Options, PathName, option_values
 from splitsense.settings.recipes import Values
+from splitsense.storage import file_name
 
 _SCENES = {"radar": "radar-room", "camera": "camera-link"}
 _REPEATS = {"radar": 12, "camera": 3}

@@ -9,20 +9,22 @@ from uuid import uuid4
 
 from splitsense.data.records import LeftOut
 from splitsense.errors import InputError, some
-from splitsense.experiments.folder import FORMAT, RunFolder, holds_files, locked
+from splitsense.experiments.folder import RunFolder, holds_files
 from splitsense.experiments.job import Job
 from splitsense.experiments.reading import warn_of
 from splitsense.experiments.studies.portage import files_of, read_on_worker
 from splitsense.experiments.workers import Here, Workers, kept
 from splitsense.progress import Progress, silent
 from splitsense.settings.files import update
-from splitsense.storage import read_facts, read_json, read_table, write_json
+from splitsense.storage import locked, read_facts, read_json, read_table, write_json
 
 if TYPE_CHECKING:
     import pandas as pd
 
 log = logging.getLogger("splitsense")
 
+FORMAT = 1
+"""Of a comparison's or a plan's own files. Their runs have theirs."""
 MAX_TRIALS = 10_000
 MOST_NOTES = 5
 _NOT_IN_TABLE = ("format", "name", "classes", "recall", "confusion", "notes")
@@ -71,6 +73,10 @@ class Trial:
             train(job, dataset, folder, silent, report=False)
         elif difference := folder.difference(job.experiment, dataset.fingerprint()):
             raise InputError(f"{folder.path} holds a finished trial with {difference}. Choose another --out.")
+        elif folder.facts["code"] != job.code:
+            raise InputError(
+                f"{folder.path} holds a trial of your own parts as they were. Choose another --out."
+            )
 
 
 def require_few(trials: int) -> None:
@@ -100,12 +106,12 @@ def run_trials(trials: Sequence[Trial], study: Study) -> "pd.DataFrame":
                 study.progress("Trials", done, len(trials))
         finally:
             kept.clear()
-    rows, left_out, notes = [], dict[LeftOut, None](), dict[str, list[str]]()
+    leads, rows, left_out, notes = [], [], dict[LeftOut, None](), dict[str, list[str]]()
     for trial in trials:
         metrics = read_json(trial.folder / "metrics.json")
         figures = {key: value for key, value in metrics.items() if key not in _NOT_IN_TABLE}
-        lead = {"recipe": metrics["recipe"], "seed": metrics["seed"], **trial.varied}
-        rows.append(lead | figures | {"folder": f"trials/{trial.folder.name}"})
+        leads.append({"recipe": metrics["recipe"], "seed": metrics["seed"], **trial.varied})
+        rows.append(figures | {"folder": f"trials/{trial.folder.name}"})
         for note in metrics["notes"]:
             notes.setdefault(note, []).append(trial.folder.name)
         if metrics["left_out"]:
@@ -113,4 +119,5 @@ def run_trials(trials: Sequence[Trial], study: Study) -> "pd.DataFrame":
     warn_of(list(left_out))
     for note, names in list(notes.items())[:MOST_NOTES]:
         log.warning("%s", note if len(names) == len(trials) else f"In {some(names)}: {note}")
-    return pd.json_normalize(rows)
+    lead = pd.DataFrame(leads)
+    return lead.join(pd.json_normalize(rows).drop(columns=lead.columns, errors="ignore"))
