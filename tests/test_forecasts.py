@@ -121,6 +121,17 @@ def test_a_rhythm_is_continued_to_its_noise(tmp_path):
     assert figures["rmse"] < 0.065
 
 
+def test_rare_spikes_count_in_the_forecast_as_in_a_mean():
+    rng, times = np.random.default_rng(4), np.arange(3000) / 10
+    cause = rng.random(3005).round()
+    spikes = 10.0 * (rng.random(3000) < 0.2 * cause[:-5])
+    records = as_records({"a": Series(times, cause[5:]), "b": Series(times, spikes)})
+    found = splitsense.run(records, **FORECAST | {"look_back": 0.1}).predict(records)
+    caused = cause[(10 * found["time"]).round().astype(int)] == 1
+    assert found["prediction"][caused].mean() == pytest.approx(2, abs=0.4)
+    assert found["prediction"][~caused].mean() == pytest.approx(0, abs=0.4)
+
+
 def test_a_camera_that_sees_the_cause_first_forecasts_it(tmp_path):
     frames_s, slow = np.arange(1800) / 15, np.arange(1200) / 10
     write_frames(tmp_path / "d/camera/r", frames_s, blob(np.tanh(wave(frames_s) / 2)))

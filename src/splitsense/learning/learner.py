@@ -1,5 +1,7 @@
 """A network with its optimiser, as each party has one."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -43,7 +45,11 @@ class Learner:
         rate = self.settings.learning_rate or 0.0
         if self.settings.schedule == "one-cycle":
             done = (step - self.cycle.start + 0.5) / len(self.cycle)
-            rate *= max(0, min(done / WARM_UP, (1 - done) / (1 - WARM_UP)))
+            left = max(0, (1 - done) / (1 - WARM_UP))
+            if self.settings.settle and left < 1:
+                # Predicted values show the noise of the last steps, so the rate levels off towards zero.
+                left = math.sin(math.pi / 2 * left) ** 2
+            rate *= max(0, min(done / WARM_UP, left))
         self.optimiser.step(rate)
 
     def weights(self) -> dict[str, Tensor]:

@@ -89,6 +89,8 @@ class Forecaster(Decider):
     """A linear forecast from the coordinator's own window, fitted exactly, which the head corrects.
 
     The head gives the correction at each horizon, the wanted one first; then the interval's two widths.
+    The share of the variance that the linear forecast leaves is also the share of it that the head replaces:
+    a poor one is more work to correct than to learn anew.
     """
 
     linear: Tensor
@@ -109,6 +111,8 @@ class Forecaster(Decider):
         """`sizes` are those of the own window's summary, and of the horizons."""
         super().__init__(fusion, head, devices)
         self.own, self.coverage = own, coverage
+        if isinstance(head, SmoothHead):
+            head.steepen()
         self.register_buffer("linear", torch.zeros(min(sizes[0], MOST_LINEAR) + 1, sizes[1]))
         self.register_buffer("scale", torch.ones(()))
         self.register_buffer("reach", torch.ones(()))
@@ -148,17 +152,22 @@ class Forecaster(Decider):
     ) -> Tensor:
         (base, scale), outputs = self._base(codes, present), self.forward(codes, present)
         known = targets.isfinite()
-        errors = ((targets.nan_to_num() - base) / scale - outputs[:, :-2]) * known
+        errors = ((targets.nan_to_num() - base) / scale + scale * base - outputs[:, :-2]) * known
+        # Surprises are what a network learns by heart, so at the other horizons large errors count for less.
+        # The wanted one keeps squared error, whose minimum is the mean.
+        pulls = errors.detach().clamp(-1, 1)
+        pulls[:, 0] = errors.detach()[:, 0]
         horizons = errors.new_full(errors.shape[1:], OTHER_HORIZONS_SHARE / max(1, errors.shape[1] - 1))
         horizons[0] = 1 - OTHER_HORIZONS_SHARE
         # The pinball loss, whose minimum lies at the quantile that leaves half the misses on each side.
         beyond = errors[:, :1].detach() * errors.new_tensor([-1, 1]) - functional.softplus(outputs[:, -2:])
         pinball = beyond.relu() - (1 - self.coverage) / 2 * beyond
-        return errors.square() @ horizons + INTERVAL_SHARE * pinball.sum(1)
+        return (pulls * (2 * errors - pulls)) @ horizons + INTERVAL_SHARE * pinball.sum(1)
 
     def predict(self, codes: Sequence[Tensor], present: Tensor) -> Tensor:
         base, scale = self._base(codes, present)
-        return torch.addcmul(base[:, :1], scale, super().predict(codes, present)[:, :1])
+        kept = base[:, :1] * (1 - self.sharpness * scale.square())
+        return torch.addcmul(kept, scale, super().predict(codes, present)[:, :1])
 
     def bounds(self, codes: Sequence[Tensor], present: Tensor) -> Tensor:
         outputs = self._trusting(codes, present)

@@ -90,6 +90,13 @@ def dense_head(shape: Shape, outputs: int, least_hidden: int = 128) -> nn.Sequen
     )
 
 
+def _curve(inputs: int, hidden: int, outputs: int, gain: float) -> nn.Sequential:
+    first, second = nn.Linear(inputs, hidden), nn.Linear(hidden, hidden)
+    first.weight.data *= gain
+    second.weight.data *= gain
+    return nn.Sequential(first, nn.SiLU(), second, nn.SiLU(), nn.Linear(hidden, outputs))
+
+
 class SmoothHead(nn.Module):
     """A linear head beside a smooth one. From few samples the linear one alone generalises better."""
 
@@ -101,13 +108,11 @@ class SmoothHead(nn.Module):
         inputs, hidden = math.prod(shape), min(512, max(64, 2 * outputs))
         self.register_buffer("bent", torch.tensor(bent))
         self.straight = nn.Linear(inputs, outputs)
-        self.curved = nn.Sequential(
-            nn.Linear(inputs, hidden),
-            nn.SiLU(),
-            nn.Linear(hidden, hidden),
-            nn.SiLU(),
-            nn.Linear(hidden, outputs),
-        )
+        self.curved = _curve(inputs, hidden, outputs, gain=1)
+
+    def steepen(self) -> None:
+        """Start anew, wider and steeper. From the usual weights it would take long to learn a sharp turn."""
+        self.curved = _curve(self.straight.in_features, 96, self.straight.out_features, gain=3)
 
     def forward(self, fused: Tensor) -> Tensor:
         outputs: Tensor = self.straight(fused.flatten(1))

@@ -62,7 +62,7 @@ class Profile(Summary):
         for stretch, (first, end) in enumerate(pairwise(points - edge for edge in reversed(edges))):
             weights[first:end, stretch] = 1 / (end - first)
         self.register_buffer("weights", weights, persistent=False)
-        self.operations = 3 * channels * points
+        self.operations = (3 + 8 * (points > 2 * BINS)) * channels * points
         self.prepare(shape)
 
     def describe(self, batch: Tensor) -> Tensor:
@@ -72,6 +72,8 @@ class Profile(Summary):
         if batch.shape[-1] > 2 * BINS:
             parts += [batch.amin(-1, keepdim=True) - last, batch.amax(-1, keepdim=True) - last]
             parts += [batch.std(-1, keepdim=True), batch.diff().abs().mean(-1, keepdim=True)]
+            centred = batch - batch.mean(-1, keepdim=True)
+            parts += [*_timing(centred.relu()), *_timing(centred.neg().relu())]
         return torch.cat(parts, -1).flatten(1)
 
 
@@ -140,6 +142,14 @@ class Statistics(Summary):
             (unit @ unit.mT).triu(1) + (leads - leads.mT).tril(-1),
         )
         return torch.cat([part.flatten(1) for part in parts], 1).nan_to_num()
+
+
+def _timing(heights: Tensor) -> tuple[Tensor, Tensor]:
+    """When the peak was, from -1 to 1; and that times its height."""
+    weights = heights.square().square_()
+    times = torch.linspace(-1, 1, heights.shape[-1], device=heights.device)[:, None]
+    when = weights @ times / (weights.sum(-1, keepdim=True) + 1e-9)
+    return when, when * heights.amax(-1, keepdim=True)
 
 
 def _steepness(centred: Tensor, points: int) -> Tensor:
