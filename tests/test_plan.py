@@ -8,7 +8,12 @@ from torch import nn
 
 import splitsense
 from splitsense import InputError
+from splitsense.experiments.job import make_job
 from splitsense.experiments.plans.choices import Option, Space, descent, subsets
+from splitsense.experiments.plans.limits import figures_of
+from splitsense.experiments.plans.pricing import Prices
+from splitsense.experiments.reading import read_dataset
+from splitsense.progress import silent
 
 SMALL = {"plan.trials": 4, "plan.widths": [16], "plan.code_lengths": [1, 8], "plan.bits": [4]}
 
@@ -87,7 +92,7 @@ def test_a_weak_processor_gets_an_early_split_and_a_slow_link_a_late_one():
         ("latency_s", "the link of a"),
         ("training_s", "the link of a"),
         ("energy_j", "a"),
-        ("memory_bytes", "a"),
+        ("memory_bytes", "[ab]"),
     ],
 )
 def test_when_nothing_fits_it_names_the_limit_and_a_value_that_does(limit, cause):
@@ -98,9 +103,9 @@ def test_when_nothing_fits_it_names_the_limit_and_a_value_that_does(limit, cause
         "jobs": 1,
         "settings": SMALL | {"devices.a.link": "lora", "plan.trials": 2},
     }
-    with pytest.raises(InputError, match=f"mostly through {cause}; plan.{limit} = ") as refusal:
+    with pytest.raises(InputError, match=rf"mostly through {cause}; a limit of .* \(plan.{limit}") as refusal:
         splitsense.plan(found, **{limit: 1e-9}, **options)
-    enough = float(re.search(rf"{limit} = (\S+)", str(refusal.value))[1])
+    enough = float(re.search(r"a limit of (\S+)", str(refusal.value))[1])
     assert (
         0.95 * enough
         < splitsense.plan(found, **{limit: enough}, **options).figures["figures"][limit]
@@ -134,3 +139,13 @@ def test_a_sensor_that_sees_only_a_few_easy_samples_is_not_chosen_alone():
     }
     plan = splitsense.plan(found, steps=20, jobs=1, settings=settings)
     assert "left out" in set(plan.candidates["devices.b"]) - set(plan.candidates["devices.a"])
+
+
+def test_pruning_prices_a_mixed_choice_as_its_own_set_up_would():
+    found = records(*vectors(60, "ab"))
+    prices = Prices(*read_dataset(make_job(found, {"steps": 5}), silent))
+    choice = {"a": Option(1, 2), "b": Option(2, 3)}
+    own = prices.space.apply(prices.experiment, choice).model_dump(exclude_none=True)["devices"]
+    exact = splitsense.estimate(found, steps=5, settings={"devices": own})
+    assert [device["code_length"] for device in own.values()] == [4, 2]
+    assert figures_of(prices.costs(choice)) == pytest.approx(figures_of(exact), rel=1e-9)

@@ -8,6 +8,7 @@ from scipy import stats
 
 import splitsense
 from splitsense import InputError
+from splitsense.report.sweeps import against
 from splitsense.settings.sweeps import parse_sweeps
 
 
@@ -94,3 +95,17 @@ def test_trials_of_a_part_that_has_since_been_edited_are_not_reused(data):
     Path("edited_parts.py").write_text(text.replace("4", "44"))
     with pytest.raises(InputError, match="your own parts as they were"):
         splitsense.compare(data, **options)
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "title", "places"),
+    [
+        ("radars.door.position", ["[0, 1.4, 1]", "[0, -0.3, 1]"], "door y (m)", [-0.3, 1.4]),
+        ("link.power_dbm", [-30, -20], "link power (dBm)", [-30, -20]),
+        ("codec", ["int2", "int4"], "codec", [0, 1]),
+    ],
+)
+def test_a_plots_axis_has_the_quantity_and_its_unit(key, values, title, places):
+    table = pd.DataFrame({"recipe": "lean", key: values, "rmse": 2.0, "rmse_low": 1.0, "rmse_high": 3.0})
+    [axes] = against(table, [key], key, "rmse", "RMSE").axes
+    assert (axes.get_xlabel(), list(axes.lines[0].get_xdata())) == (title, places)

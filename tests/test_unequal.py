@@ -1,5 +1,7 @@
 """Devices with their own encoders, links and processors, and the model of what they cost."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -177,3 +179,34 @@ def test_the_cost_model_foresees_every_bit(source, options):
             assert value == (
                 pytest.approx(counted[key], rel=1e-9) if isinstance(value, float) else counted[key]
             ), key
+
+
+def test_an_option_that_every_devices_own_value_outranks_is_refused(data):
+    Path("own.toml").write_text(
+        'data.folder = "data"\ndevices.a.link = "ble"\ndevices.b.link = "lora"\ndevices.a.width = 2'
+    )
+    with pytest.raises(InputError, match=r"link\.kind would change nothing"):
+        splitsense.check("own.toml", link="air")
+    assert splitsense.check("own.toml", settings={"model.width": 4}).experiment.model.width == 4
+
+
+class Scaled:
+    def __init__(self, factor, flat=False):
+        self.factor, self.flat = factor, flat
+
+    def encode(self, values, rng):
+        return (values * self.factor).astype("<f2").tobytes()
+
+    def decode(self, payload, shape):
+        return np.frombuffer(payload, "<f2").reshape(-1 if self.flat else shape) / self.factor
+
+
+def test_a_codec_may_be_an_instance_and_its_mistakes_name_it():
+    views, labels = vectors(60, "ab")
+    run = splitsense.fit(views, labels, steps=2, codec=Scaled(4))
+    assert run.metrics["devices"]["a"]["uplink_bits_per_sample"] == 8 * 16
+    with pytest.raises(InputError, match="Scaled with arguments' cannot be imported"):
+        splitsense.predict(run.folder, views)
+    assert len(splitsense.predict(run.folder, views, codec=Scaled(4))) == 60
+    with pytest.raises(InputError, match=r"Scaled with arguments' must decode to the shape \(32, 8\)"):
+        splitsense.fit(views, labels, steps=2, codec=Scaled(4, flat=True))

@@ -3,6 +3,7 @@
 import logging
 import os
 import shlex
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from splitsense.experiments.runs.trained import Run
     from splitsense.experiments.studies.comparing import Comparison
 
+LOG_EVERY_S = 30
+"""Where there is no terminal for bars."""
 MOST_LISTED = 5
 MOST_NAME_WIDTH = 24
 _OUT = Console(markup=False, highlight=False, emoji=False)
@@ -57,8 +60,13 @@ def progress_bars(news: bool = False) -> Iterator[Progress]:
         disable=not _ERR.is_terminal,
     )
     tasks: dict[str, bars.TaskID] = {}
+    told = time.monotonic()
 
     def progress(stage: str, done: int, total: int) -> None:
+        nonlocal told
+        if not _ERR.is_terminal and not news and time.monotonic() - told > LOG_EVERY_S:
+            told = time.monotonic()
+            _ERR.print(printable(f"{stage}: {done:,} of {total:,}"))
         if stage not in tasks:
             tasks[stage] = shown.add_task(printable(stage), total=total, completed=done)
         shown.update(tasks[stage], completed=done)
@@ -123,6 +131,14 @@ def show_run(run: "Run") -> None:
         for line in wording.bottleneck_lines(metrics):
             say(line)
     say(f"Report: {_near(run.folder / 'report.html')}")
+
+
+def mention_run(run: "Run") -> None:
+    """Briefly, where the output is for predictions."""
+    _ERR.print(
+        printable(f"{wording.headline(run.metrics)}. Report: {_near(run.folder / 'report.html')}"),
+        soft_wrap=True,
+    )
 
 
 def show_findings(findings: "Findings", everything: bool) -> None:

@@ -78,6 +78,7 @@ def coordinator(
     if not live:
         display.show_run(run)
         return
+    display.mention_run(splitsense.load(out))
     with (
         display.progress_bars(),
         splitsense.LiveCoordinator(keys, listen, out, data=data, deadline_s=deadline) as found,

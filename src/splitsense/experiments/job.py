@@ -1,7 +1,7 @@
 """From a source and options to an experiment, and where its data is."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -67,15 +67,21 @@ class Job:
     predicting: bool = False
     code: str = ""
     """A fingerprint of the user's own parts."""
+    outranked: Mapping[str, Set[str]] = field(default_factory=dict)
+    """For an option's setting, the devices that the source gives a value of their own."""
 
 
 def make_job(source: PathName | Sequence[Record], options: Options) -> Job:
     values, parts, records, name = option_values(options), Parts(), None, "arrays"
+    given = dict(values)
     if isinstance(source, Sequence) and not isinstance(source, str):
         records = list(map(_anchored, source))
     else:
         path = Path(source).expanduser()
-        name = path.resolve().name.removesuffix(".toml")
+        # Every run and plan has a file of this name.
+        name = (
+            path.resolve().parent if path.name == "experiment.toml" else path.resolve()
+        ).name.removesuffix(".toml")
         values = source_values(os.fspath(source), values)
         if path.is_file():
             parts.folders.append(path.resolve().parent)
@@ -85,7 +91,7 @@ def make_job(source: PathName | Sequence[Record], options: Options) -> Job:
     job = Job(name, experiment, parts, experiment.data.folder, records)
     if experiment.start_from:
         job = _continuing(job, RunFolder(experiment.start_from), values)
-    job = replace(job, code=parts.fingerprint(values_of(job.experiment)))
+    job = replace(job, code=parts.fingerprint(values_of(job.experiment)), outranked=_outranked(given, values))
     if job.experiment.model.network == "radar-cnn" and not job.experiment.data.picture_size:
         job = replace(job, experiment=update(job.experiment, {"data.picture_size": (42, 42)}))
     if (labels := job.experiment.data.labels) and lists_events(labels):
@@ -93,6 +99,22 @@ def make_job(source: PathName | Sequence[Record], options: Options) -> Job:
             raise InputError(f"{labels} lists events, which is no table for {job.experiment.data.task}.")
         job = replace(job, experiment=update(job.experiment, {"data.task": "events"}))
     return job
+
+
+def _outranked(options: Values, values: Values) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for key in options:
+        section, _, leaf = key.partition(".")
+        if section in ("model", "codec", "link", "processor", "energy"):
+            ending = ".link" if key == "link.kind" else f".{leaf}"
+            own = (other for other in values.keys() - options.keys() if values[other] is not None)
+            names = {
+                o.removeprefix("devices.").removesuffix(ending)
+                for o in own
+                if o.startswith("devices.") and o.endswith(ending)
+            }
+            found |= {key: names} if names else {}
+    return found
 
 
 def _anchored(record: Record) -> Record:

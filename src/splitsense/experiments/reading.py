@@ -101,6 +101,9 @@ def find_labelled_samples(job: Job) -> tuple[Job, Catalog]:
         hint = suggest(experiment.coordinator, names)
         key = "windows.forecast" if experiment.windows.forecast else "coordinator"
         raise InputError(f"Setting {key}: '{experiment.coordinator}' is not one of the devices. {hint}")
+    for key, own in job.outranked.items():
+        if own | {experiment.coordinator} >= set(names):
+            raise InputError(f"Setting {key} would change nothing: each device has its own, under [devices].")
     matching.require_common_ids(catalog)
     if experiment.windowed:
         return job, catalog

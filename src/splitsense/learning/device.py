@@ -108,7 +108,8 @@ class Device:
         if settings.training.scheme == "average":
             network = build_network(settings.model, self._parts, shape, setup.outputs)
         else:
-            network = build_encoder(settings, self._parts, shape, kind_of(self._store.form, self._ordered))
+            kind = kind_of(self._store.form, self._ordered)
+            network = build_encoder(settings, self._parts, shape, kind, f"encoder of '{self.name}'")
         code_shape = output_shape(f"encoder of '{self.name}'", network, torch.zeros(2, *shape))
         size = measure(network, torch.zeros(1, *shape)) if setup.training else Size()
         if self._trained:

@@ -48,7 +48,9 @@ def build_network(settings: ModelSettings, parts: Parts, shape: Shape, outputs: 
     return _make("model.network", str(settings.network), {"radar-cnn": radar_cnn}, parts, shape, outputs)
 
 
-def build_encoder(settings: DeviceSettings, parts: Parts, shape: Shape, kind: Kind) -> nn.Module:
+def build_encoder(
+    settings: DeviceSettings, parts: Parts, shape: Shape, kind: Kind, what: str = "encoder"
+) -> nn.Module:
     model, variation = settings.model, settings.training.augment or 0
     published = model.network == HETSL
     if settings.own:
@@ -75,7 +77,7 @@ def build_encoder(settings: DeviceSettings, parts: Parts, shape: Shape, kind: Ki
         encoder = _make("model.encoder", name, built_in, parts, shape)
     if not model.code_length or isinstance(encoder, timed.Summarised):
         return encoder
-    features = output_shape("encoder", encoder, torch.zeros(2, *shape))
+    features = output_shape(what, encoder, torch.zeros(2, *shape))
     return nn.Sequential(encoder, lean.bottleneck(features, model.code_length))
 
 

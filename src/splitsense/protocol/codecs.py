@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from splitsense.errors import InputError
 from splitsense.protocol.packing import pack, unpack
 from splitsense.settings.parts import Factory, Parts
 from splitsense.settings.schema import DeviceSettings
@@ -103,6 +104,26 @@ class RandomRounding(_Levels):
         return np.float32(np.frombuffer(b"\0\0" + header, "<f4")[0])
 
 
+class _UsersOwn:
+    """Says so where a user's codec breaks the contract, which would otherwise show far from its cause."""
+
+    def __init__(self, codec: Codec, name: str) -> None:
+        self._codec, self._name = codec, name
+
+    def encode(self, values: Matrix, rng: np.random.Generator) -> bytes:
+        if not isinstance(payload := self._codec.encode(values, rng), bytes | bytearray):
+            raise InputError(f"The codec '{self._name}' must encode to bytes, not {type(payload).__name__}.")
+        return bytes(payload)
+
+    def decode(self, payload: bytes, shape: tuple[int, int]) -> Matrix:
+        values = np.array(self._codec.decode(payload, shape), np.float32)
+        if values.shape != shape and values.size == shape[0] * shape[1]:
+            raise InputError(
+                f"The codec '{self._name}' must decode to the shape {shape}, not {values.shape}."
+            )
+        return values
+
+
 def built_in_codecs(content: Content) -> dict[str, Factory]:
     """The codecs by name. `intN` spends N bits a value in the way that suits what is sent."""
     integers = {"squashed": FixedRange, "values": SampleRange, "gradients": RandomRounding}[content]
@@ -116,9 +137,13 @@ def make_codecs(settings: DeviceSettings, parts: Parts) -> tuple[Codec, Codec]:
         return Floats("<f4"), Floats("<f4")
     up: Content = "squashed" if settings.model.code_length else "values"
     down: Content = "values" if settings.training.averages else "gradients"
-    return (
-        parts.find("codec.uplink", settings.codec.uplink, built_in_codecs(up))(),
-        parts.find("codec.downlink", settings.codec.downlink, built_in_codecs(down))(),
+
+    def make(key: str, name: str, content: Content) -> Codec:
+        codec: Codec = parts.find(key, name, known := built_in_codecs(content))()
+        return codec if name in known else _UsersOwn(codec, name)
+
+    return make("codec.uplink", settings.codec.uplink, up), make(
+        "codec.downlink", settings.codec.downlink, down
     )
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
+from splitsense.errors import some
 from splitsense.report import plots, sweeps, wording
-from splitsense.report.pages import histories_of, write_page
+from splitsense.report.pages import histories_of, scene_drawings, write_page
 
 
 def write_comparison_report(folder: Path, name: str, trials: pd.DataFrame, swept: Sequence[str]) -> Path:
@@ -26,16 +27,19 @@ def write_comparison_report(folder: Path, name: str, trials: pd.DataFrame, swept
         drawings["curve-steps"] = partial(plots.curves, histories, task, "step")
         if "airtime_seconds" in figures:
             drawings["curve-airtime"] = partial(plots.curves, histories, task, "airtime_seconds")
+    sizes = trials.filter(regex=r"^devices\..*\.parameters$")
+    names = sizes.columns.str.removeprefix("devices.").str.removesuffix(".parameters")
+    used = [some(names[row], 8) for row in sizes.notna().to_numpy()]
     header, rows = wording.comparison_table(trials)
     return write_page(
         folder,
         "comparison.html",
         task,
-        drawings,
+        drawings | scene_drawings(folder),
         name=name,
         swept=swept,
         header=header,
         rows=rows,
         baselines=wording.baselines(trials),
-        trials=trials.to_dict("records"),
+        trials=trials.assign(used=used).to_dict("records"),
     )

@@ -1,6 +1,8 @@
 """A comparison in short: means with confidence intervals, as a table and against what was swept."""
 
+import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from splitsense.report import plots, wording
 
 LEVEL = 0.95
 MOST_LINES = 10
+UNITS = {"s": "s", "m": "m", "hz": "Hz", "db": "dB", "dbm": "dBm", "bps": "bit/s", "deg": "°", "w": "W"}
 
 
 def summary(trials: pd.DataFrame, swept: Sequence[str]) -> pd.DataFrame:
@@ -37,8 +40,27 @@ def summary(trials: pd.DataFrame, swept: Sequence[str]) -> pd.DataFrame:
     return table.reset_index()
 
 
+def _axis(values: "pd.Series[Any]") -> tuple["pd.Series[Any]", str]:
+    """And its title. Positions that differ in one coordinate give that coordinate."""
+    *owners, leaf = str(values.name).split(".")
+    name, _, ending = leaf.rpartition("_")
+    words, unit = (
+        (name, UNITS[ending])
+        if ending in UNITS and name and not name.endswith("_per")
+        else (leaf, "m" if leaf == "position" else "")
+    )
+    if leaf == "position":
+        points = np.array([re.findall(r"[^][,\s]+", value) for value in values], float)
+        if len(moving := np.flatnonzero(np.ptp(points, axis=0))) == 1:
+            values, words = pd.Series(points[:, moving[0]], values.index), "xyz"[moving[0]]
+    title = " ".join([*(owners[1:] or owners), words.replace("_", " ")])
+    return values, f"{title} ({unit})" if unit else title
+
+
 def against(table: pd.DataFrame, swept: Sequence[str], key: str, column: str, label: str) -> Figure:
     """One line for each recipe and value of the other settings."""
+    places, title = _axis(table[key])
+    table = table.assign(**{key: places})
     others = [name for name in ("recipe", *swept) if name != key and table[name].nunique() > 1] or ["recipe"]
     lines = list(table.groupby(others, sort=False))
     figure, axes = plots.canvas(4.8, 3.2 + 0.2 * min(len(lines), MOST_LINES) * (len(lines) > 1))
@@ -72,7 +94,7 @@ def against(table: pd.DataFrame, swept: Sequence[str], key: str, column: str, la
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     elif column == "airtime_seconds" and table[column].max() > 30 * table[column].min() > 0:
         plots.logarithmic(axes, "y")
-    axes.set(xlabel=plots.short(key, 60), ylabel=label)
+    axes.set(xlabel=plots.short(title, 60), ylabel=label)
     axes.grid()
     if 1 < len(lines) <= MOST_LINES:
         figure.legend(loc="outside lower left")

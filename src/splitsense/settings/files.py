@@ -67,6 +67,8 @@ def _leaves(nested: Mapping[str, Any], prefix: str, keys: list[str]) -> Iterator
 
 
 def _unknown(key: str, keys: list[str]) -> str:
+    if (whole := key.rpartition(".")[0]).endswith(".position") or whole in keys:
+        return f"There is no setting '{key}': '{whole}' is set as a whole."
     # The right name in the wrong section is as common as a slip of the finger.
     leaves = {known.rpartition(".")[2]: known for known in sorted(keys, key=lambda known: -known.count("."))}
     moved = get_close_matches(key.rpartition(".")[2].casefold(), leaves, n=1, cutoff=0.8)

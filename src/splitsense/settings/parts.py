@@ -2,10 +2,13 @@
 
 import inspect
 import pkgutil
+import re
 import sys
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -43,6 +46,13 @@ def role_of(key: str) -> str | None:
     )
 
 
+def _written(part: Any) -> Any:
+    """The class or function behind a part."""
+    if isinstance(part, partial):
+        return _written(part.args[0] if part.func is deepcopy else part.func)
+    return part if hasattr(part, "__qualname__") else type(part)
+
+
 @dataclass
 class Parts:
     """Finds the code behind a name. A run folder stores only names, and is never searched for code."""
@@ -57,12 +67,16 @@ class Parts:
         """Remember the Python objects among `values`, and put their names in their place."""
         named = dict(values)
         for key, part in values.items():
-            if (role := role_of(key)) and callable(part):
-                owner = part if hasattr(part, "__qualname__") else type(part)
-                named[key] = f"{owner.__module__}:{owner.__qualname__}"
-                if key != role and (owner is not part or "<" in named[key]):
-                    # Several lambdas or partials would share a name.
-                    named[key] += f" for {key}"
+            if not (role := role_of(key)):
+                continue
+            if role.startswith("codec.") and hasattr(part, "decode") and not callable(part):
+                # Each party needs a codec to itself.
+                part = partial(deepcopy, part)
+            if callable(part):
+                owner = _written(part)
+                # What a name alone would not bring back must not look as if it could be imported.
+                name = f"{owner.__module__}:{owner.__qualname__}{' with arguments' * (owner is not part)}"
+                named[key] = f"{name} for {key}" if key != role and (" " in name or "<" in name) else name
                 self.given[role, named[key]] = part
         return named
 
@@ -74,7 +88,12 @@ class Parts:
                 part = self.find(role, name, {}, key)
                 # Code that was typed at a prompt has no source to find.
                 with suppress(OSError, TypeError):
-                    sources.append(inspect.getsource(part if hasattr(part, "__qualname__") else type(part)))
+                    sources.append(inspect.getsource(_written(part)))
+                if isinstance(part, partial):
+                    given = [
+                        getattr(value, "__dict__", value) for value in (*part.args, *part.keywords.items())
+                    ]
+                    sources.append(re.sub(r"0x\w+", "", repr(given)))
         return sha256("".join(sources).encode()).hexdigest()[:16] if sources else ""
 
     def find(self, key: str, name: str, built_in: Mapping[str, Factory], own_key: str = "") -> Factory:
@@ -97,7 +116,8 @@ class Parts:
         except (ImportError, AttributeError, ValueError) as error:
             raise InputError(
                 f"Setting {own_key or key}: '{name}' cannot be imported ({error}). Put its module in the "
-                "working folder or on PYTHONPATH, or pass the object itself from Python."
+                f"working folder or on PYTHONPATH, name it with --set {own_key or key}=MODULE:NAME, "
+                "or pass the object itself from Python."
             ) from error
         finally:
             sys.path[:] = before

@@ -72,7 +72,7 @@ def sized(experiment: Experiment, samples: int, task: Task, summarised: bool = F
 def _for_summaries(experiment: Experiment, samples: int, task: Task) -> Values:
     usual: Values = {"model.head": "smooth", "training.batch_size": 128, "training.learning_rate": 0.01}
     if task == "forecast":
-        steps = 400 * (samples / 2500) ** 0.45
+        steps = 500 * (samples / 2500) ** 0.4
         usual |= {"training.learning_rate": 0.03, "training.silence_share": 0.4}
         usual |= {"training.batch_size": 192, "model.width": 12}
     else:

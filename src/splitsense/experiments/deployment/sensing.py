@@ -135,9 +135,9 @@ class Sensor:
                         )
                     )
 
-    def take_files(self, root: Path, paths: Sequence[Path]) -> list[Path]:
-        """Returns those that cannot be read yet."""
-        unread = []
+    def take_files(self, root: Path, paths: Sequence[Path]) -> dict[Path, Exception]:
+        """Returns those that cannot be read yet, and why."""
+        unread: dict[Path, Exception] = {}
         frames: dict[str, list[tuple[float, Path]]] = {}
         for path in paths:
             name = clean(path.relative_to(root).with_suffix("").as_posix())
@@ -150,19 +150,19 @@ class Sensor:
                     frames.setdefault(clean(path.parent.relative_to(root).as_posix()), []).append(
                         (time, path)
                     )
-            except (InputError, OSError):
-                unread.append(path)
+            except (InputError, OSError) as fault:
+                unread[path] = fault
         for name, found in frames.items():
             for time, path in sorted(found):
                 try:
-                    assert self._form.timing and self._form.timing.frame
+                    assert self._form.timing and self._form.timing.frame, "this device has series, not frames"
                     load(path, self._form.timing.frame)
                     self.push(
                         name,
                         Stream(from_numbers(np.array([time]), self._clock.unit_s), np.array([path], object)),
                     )
-                except (InputError, Unusable, AssertionError):
-                    unread.append(path)
+                except (InputError, Unusable, AssertionError) as fault:
+                    unread[path] = fault
         return unread
 
     def _push_tail(self, name: str, path: Path) -> None:
@@ -216,8 +216,8 @@ class Watcher:
             marks = {
                 path: mark for path in sorted(paths) if (mark := self._mark(path)) and sent.get(path) != mark
             }
-            for path in sensor.take_files(self.root, list(marks)):
-                log.warning("%s cannot be used as it is now.", path)
+            for path, fault in sensor.take_files(self.root, list(marks)).items():
+                log.warning("%s cannot be used as it is now: %s", path, fault)
             sent |= marks
             if len(sent) > 10_000:
                 sent = dict(list(sent.items())[-5000:])

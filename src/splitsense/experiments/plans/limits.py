@@ -49,15 +49,14 @@ def broken(experiment: Experiment, costs: Costs) -> list[tuple[float, str]]:
             most = max(costs["devices"], key=lambda device: device_figures(costs["devices"][device])[name])
             cause = wording.bottleneck(timing) if timing else most
             found.append((figures[name] / limit, _excess(f"plan.{name}", name, limit, figures[name], cause)))
+    largest: dict[str, tuple[float, str]] = {}
     for device, own in costs["devices"].items():
-        if (needed := own["memory_bytes"]) > (
-            limit := limits_of(experiment, device).get("memory_bytes", needed)
-        ):
-            key = "plan" if limit == experiment.plan.memory_bytes else f"devices.{device}"
-            found.append(
-                (needed / limit, _excess(f"{key}.memory_bytes", "memory_bytes", limit, needed, device))
-            )
-    return found
+        needed = own["memory_bytes"]
+        if needed > (limit := limits_of(experiment, device).get("memory_bytes", needed)):
+            key = f"{'plan' if limit == experiment.plan.memory_bytes else f'devices.{device}'}.memory_bytes"
+            excess = needed / limit, _excess(key, "memory_bytes", limit, needed, device)
+            largest[key] = max(excess, largest.get(key, excess))
+    return [*found, *largest.values()]
 
 
 def _excess(key: str, name: str, limit: float, needed: float, cause: str) -> str:
@@ -66,5 +65,5 @@ def _excess(key: str, name: str, limit: float, needed: float, cause: str) -> str
     enough = next(value for step in range(200) if (value := float(f"{needed * 1.001**step:.3g}")) >= needed)
     return (
         f"The {words} is {shown(needed)}, above the limit of {shown(limit)}, mostly through {cause}; "
-        f"{key} = {enough:g} would do."
+        f"a limit of {enough:g} ({key}) would do."
     )

@@ -1,7 +1,7 @@
 """`plan`: the most accurate setting that keeps to the limits."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -75,7 +75,7 @@ def plan(
     from splitsense.experiments.plans.searching import Search
     from splitsense.report.plan import write_plan_report
 
-    search = Search(job, decided, dataset, keep, study)
+    search = Search(replace(job, outranked={}), decided, dataset, keep, study)
     study.mark()
     with locked(folder):
         try:

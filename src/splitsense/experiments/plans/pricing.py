@@ -1,4 +1,4 @@
-"""The costs of any choice in a plan's space, from one real set-up for each encoder size."""
+"""The costs of any choice in a plan's space, from two real set-ups for each encoder size."""
 
 import statistics
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ LEAST_SEEN = 0.98
 
 
 class Prices:
-    """A short code's smaller last layer is not counted, and the head is taken as the mean of its sizes."""
+    """Sizes grow in step with the code's length. The head is taken as the mean of what each device asks."""
 
     def __init__(self, job: Job, dataset: Dataset) -> None:
         """`job` has every setting decided."""
@@ -33,32 +33,52 @@ class Prices:
             *sides, channels = next(iter(dataset.samples.stores.values())).form.shape
             splits += split_points(build_network(model, job.parts, (channels, *sides), 2))
         self.space = space_of(job.experiment, splits)
-        alike = (dict.fromkeys(self.devices, Option(size, 0)) for size in range(len(self.space.sizes)))
+        ends = {
+            0,
+            min(range(len(self.space.codes)), key=lambda code: self.space.codes[code].get("code_length", 0)),
+        }
+
+        def set_up(option: Option) -> CostModel:
+            experiment = self.space.apply(job.experiment, dict.fromkeys(self.devices, option))
+            return CostModel(replace(job, experiment=experiment), dataset)
+
         self._models = [
-            CostModel(replace(job, experiment=self.space.apply(job.experiment, choice)), dataset)
-            for choice in alike
+            [set_up(Option(size, code)) for code in sorted(ends)] for size in range(len(self.space.sizes))
         ]
+        """For each size: with the longest code, and with the shortest."""
         self.load = cache(self._load)
 
     def completed(self, devices: Sequence[str]) -> list[str]:
         """These devices, and as many more as it takes to see nearly every sample and to share some."""
-        holds, chosen = self._models[0].holds, set(devices)
+        holds, chosen = self._models[0][0].holds, set(devices)
         while (seen := np.sum([holds[name] for name in chosen], axis=0)).astype(bool).mean() < LEAST_SEEN:
             chosen.add(max(self.devices, key=lambda name: holds[name][seen == 0].sum()))
         apart = len(chosen) > 1 and any(seen[holds[name]].max() == 1 for name in chosen)
         return [name for name in self.devices if apart or name in chosen]
 
     def costs(self, choice: Choice) -> Costs:
-        experiment, ready = self.space.apply(self.experiment, choice), {}
+        experiment, ready, heads = self.space.apply(self.experiment, choice), {}, []
         for name, option in choice.items():
-            ready[name] = self._models[option.size].own.ready[name]
-            if name != experiment.windows.device and (length := experiment.devices[name].code_length):
-                ready[name] = msgspec.structs.replace(ready[name], code_shape=(length,))
-        heads = zip(*(self._models[option.size].own.head for option in choice.values()), strict=True)
-        return self._models[0].costs(experiment, ready, Size(*(round(statistics.fmean(n)) for n in heads)))
+            longest, shortest = (self._models[option.size][end].own for end in (0, -1))
+            found, least = longest.ready[name], shortest.ready[name]
+            share = 0.0
+            if found.code_shape != least.code_shape and (length := experiment.devices[name].code_length):
+                share = (found.code_shape[0] - length) / (found.code_shape[0] - least.code_shape[0])
+                most, fewest = ([getattr(end, key) for key in Size._fields] for end in (found, least))
+                found = msgspec.structs.replace(
+                    found, code_shape=(length,), **_between(most, fewest, share)._asdict()
+                )
+            ready[name] = found
+            heads.append(_between(longest.head, shortest.head, share))
+        head = Size(*(round(statistics.fmean(sizes)) for sizes in zip(*heads, strict=True)))
+        return self._models[0][0].costs(experiment, ready, head)
 
     def _load(self, name: str, option: Option) -> float:
         """About the largest share of any limit that this device takes; with no limits, its training time."""
         figures = device_figures(self.costs({name: option})["devices"][name])
         limits = limits_of(self.experiment, name) if self._limited else {"training_s": 1.0}
         return float(sum((figures[key] / limit) ** 4 for key, limit in limits.items()) ** 0.25)
+
+
+def _between(first: Sequence[int], last: Sequence[int], share: float) -> Size:
+    return Size(*(round(one + share * (other - one)) for one, other in zip(first, last, strict=True)))

@@ -113,7 +113,7 @@ class Search:
             limits_of(self._experiment),
             self._experiment.training,
         )
-        advice = [text for _, text in sorted(least.excess, reverse=True)[:3]]
+        advice = [text for _, text in sorted(least.excess, reverse=True)[:6]]
         share = min(
             (
                 limits[key] / figures[key]
@@ -213,6 +213,8 @@ class Search:
         settings, described = self._settings(chosen.choice), self._described(chosen.choice)
         table = pd.DataFrame(self._rows).drop_duplicates(["steps", *described], ignore_index=True)
         table.insert(3, "chosen", (table[list(described)] == pd.Series(described)).all(axis=1))
+        exact = figures_of(chosen.costs)
+        table.loc[table["chosen"], list(exact)] = list(exact.values())
         figures = {
             "task": self._dataset.labels.task,
             "axis": self._axis,
@@ -222,7 +224,7 @@ class Search:
             "steps": model.own.experiment.training.steps,
             "step_seconds_here": model.step_seconds_here(),
             "chosen": {name.removeprefix("devices."): text for name, text in described.items()},
-            "figures": figures_of(chosen.costs),
+            "figures": exact,
             "costs": chosen.costs,
         }
         experiment = update(self._job.experiment, settings).model_copy(update={"plan": PlanSettings()})

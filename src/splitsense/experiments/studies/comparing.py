@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 from splitsense.data.labels import natural_order
 from splitsense.data.records import Record, spellings
 from splitsense.errors import InputError, some
-from splitsense.experiments.job import RUNS, Job, make_job, supplied
+from splitsense.experiments.job import RUNS, Job, copy_examples, make_job, supplied
 from splitsense.experiments.reading import find_labelled_samples, find_samples
 from splitsense.experiments.scenes.simulated import room_values
 from splitsense.experiments.studies.trials import MAX_TRIALS, Study, Trial, require_few, run_trials
@@ -16,6 +16,7 @@ from splitsense.experiments.workers import Workers
 from splitsense.progress import Progress, silent
 from splitsense.settings.files import update
 from splitsense.settings.options import Options, PathName, option_values
+from splitsense.settings.scene import EXAMPLES
 from splitsense.settings.section import names
 from splitsense.settings.sweeps import SENSORS, Sweep, grid, spelled
 from splitsense.storage import file_name, write_table
@@ -80,6 +81,10 @@ def compare(
 
     from splitsense.report.comparison import write_comparison_report
 
+    if len(rooms) == 1:
+        copy_examples(trials[0].job, folder)
+    else:
+        (folder / EXAMPLES).unlink(missing_ok=True)
     write_table(folder / "trials.csv", comparison.trials)
     write_table(folder / "summary.csv", comparison.summary)
     write_comparison_report(folder, name, comparison.trials, comparison.swept)
@@ -146,6 +151,12 @@ def make_trials(
     require_few(len(jobs) * repeats * len(groups))
     shown = {key: v if isinstance(v, int | float) else spelled(v) for key, v in point.items()}
     where = [f"{key}={spelled(value)}" for key, value in point.items()]
+    leaves = [key.rpartition(".")[2] for key in point]
+    brief = (
+        where
+        if len(set(leaves)) < len(leaves)
+        else [w.removeprefix(k.removesuffix(leaf)) for w, k, leaf in zip(where, point, leaves, strict=True)]
+    )
     trials = []
     for job in jobs:
         recipe = job.experiment.recipe
@@ -163,7 +174,7 @@ def make_trials(
                     ),
                     "=.,[]" if point else "",
                 )
-                varied = shown | ({"scheme": ", ".join([recipe, *where])} if point else {})
+                varied = shown | ({"scheme": ", ".join([recipe, *brief])} if point else {})
                 trial = replace(job, experiment=update(job.experiment, values))
                 trials.append(Trial(trial, study.place(name), varied | ({"group": group} if group else {})))
     return trials

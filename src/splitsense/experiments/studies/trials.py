@@ -98,6 +98,8 @@ def run_trials(trials: Sequence[Trial], study: Study) -> "pd.DataFrame":
                 else:
                     missing.append(trial)
             processes, before = study.workers.processes(len(missing)), len(trials) - len(missing)
+            if before:
+                log.info("%d of the %d trials had finished before, and are kept.", before, len(trials))
             study.progress("Trials", before, len(trials))
             tasks = [replace(trial, study=token, sharing=processes) for trial in missing]
             found = study.workers.map(tasks, processes, files_of(t.job for t in tasks)) if tasks else ()
