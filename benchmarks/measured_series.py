@@ -8,14 +8,35 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 import splitsense
+from splitsense.report.pages import tested_windows
 
 
-def trials(name, folder, **options):
+def read(name, folder):
     example = runpy.run_path(str(Path(__file__).parent.parent / "examples" / f"{name}.py"))
-    options |= example.get("OPTIONS", {}) | {"settings": example.get("TEST")}
+    return list(example["read"](folder)), example.get("OPTIONS", {}) | {"settings": example.get("TEST")}
+
+
+def trials(name, folder, **more):
+    records, options = read(name, folder)
     with TemporaryDirectory() as out:
-        return splitsense.compare(list(example["read"](folder)), "lean", repeats=3, out=out, **options).trials
+        found = splitsense.compare(records, "lean", repeats=3, out=out, **options, **more).trials
+        if "forecast" in options:
+            found["whole"] = [whole_windows_rmse(records, Path(out, trial)) for trial in found["folder"]]
+        return found
+
+
+def whole_windows_rmse(records, run):
+    """Over the windows in which no modem lacks a reading."""
+    lacking = {}
+    for record in records:
+        lacking[record.id] = lacking.get(record.id, 0) + np.isnan(record.source.values).cumsum()
+    table = tested_windows(run)
+    ends = zip(table["id"], table["time"].astype(int) - 500, strict=True)
+    whole = table[[lacking[name][end] == (end > 999) * lacking[name][end - 1000] for name, end in ends]]
+    return np.sqrt(np.mean((whole["prediction"] - whole["label"]) ** 2))
 
 
 def show(what, by_seed, pattern):
@@ -26,7 +47,7 @@ def show(what, by_seed, pattern):
 
 
 runs = trials("immerse", sys.argv[1])
-for column in ("rmse", "interval.coverage", "last_value_baseline", "baseline", "train_seconds"):
+for column in ("rmse", "whole", "interval.coverage", "last_value_baseline", "baseline", "train_seconds"):
     show(f"immerse, {column}", runs[column], ".3f")
 show("immerse, UE_B alone", trials("immerse", sys.argv[1], devices="UE_B")["rmse"], ".3f")
 

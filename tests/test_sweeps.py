@@ -109,3 +109,10 @@ def test_a_plots_axis_has_the_quantity_and_its_unit(key, values, title, places):
     table = pd.DataFrame({"recipe": "lean", key: values, "rmse": 2.0, "rmse_low": 1.0, "rmse_high": 3.0})
     [axes] = against(table, [key], key, "rmse", "RMSE").axes
     assert (axes.get_xlabel(), list(axes.lines[0].get_xdata())) == (title, places)
+
+
+def test_a_study_written_into_the_data_folder_is_no_device(data, monkeypatch):
+    monkeypatch.chdir(data)
+    (data / "a/plan.json").write_text("{}")
+    splitsense.compare(".", repeats=1, steps=1, jobs=1)
+    assert list(splitsense.check(".").devices) == ["a", "b"]

@@ -12,7 +12,13 @@ from splitsense.data.samples import SUFFIXES
 from splitsense.errors import InputError, some
 
 _CLUTTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir"}
-_OUTPUTS = ("run.json", "device.json", "comparison.json", "plan.json", "simulation.json")
+_OUTPUTS: tuple[list[str], ...] = (
+    ["run.json"],
+    ["device.json"],
+    ["comparison.json", "trials"],
+    ["plan.json", "trials"],
+)
+_OUTPUTS += (["simulation.json", "scene.npz"],)
 _TOKEN = re.compile(r"\{(\w+)(?::(\d+))?\}|\*")
 _FRAME = re.compile(r"(-?[0-9]+(?:[.,][0-9]+)?(?:e[-+]?[0-9]{1,2})?)\.([A-Za-z]+)")
 _FRAME_SUFFIXES = SUFFIXES - {"csv"}
@@ -95,9 +101,9 @@ def _entries(folder: str | os.PathLike[str]) -> list[os.DirEntry[str]]:
 
 def _is_output(folder: str) -> bool:
     """Whether this is a folder that splitsense wrote beside the devices, or holds such folders."""
-    return any(Path(folder, name).exists() for name in _OUTPUTS) or (
-        Path(folder).name == "runs" and any(path.name in _OUTPUTS for path in Path(folder).glob("*/*.json"))
-    )
+    if Path(folder).name == "runs" and any(_is_output(e.path) for e in _entries(folder) if e.is_dir()):
+        return True
+    return any(all(Path(folder, name).exists() for name in marks) for marks in _OUTPUTS)
 
 
 def _device_folders(folder: Path) -> list[str]:
