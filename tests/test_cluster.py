@@ -11,6 +11,8 @@ from local_cluster import LocalCluster
 from processes import free_address
 from sample_data import pictures, records, vectors, write_pictures
 
+from test_network import until
+
 import splitsense
 from splitsense import InputError
 from splitsense.experiments import cluster as dask_side
@@ -68,14 +70,9 @@ def test_workers_need_none_of_the_callers_files_and_a_lost_ones_trial_is_redone(
     again = splitsense.compare("own/study.toml", cluster=cluster.address, out="there", **options)
     redone = again.trials["train_seconds"] != there.trials["train_seconds"]
     assert again.trials["folder"][redone].tolist() == [f"trials/{lost.name}"]
-    assert not [path for path in cluster.folder.glob("worker-*/*/*/splitsense-*") if _alive(cluster, path)]
-
-
-def _alive(cluster, path):
-    return any(
-        worker.poll() is None and f"worker-{number}" == path.relative_to(cluster.folder).parts[0]
-        for number, worker in enumerate(cluster.workers)
-    )
+    [alive] = (number for number, worker in enumerate(cluster.workers) if worker.poll() is None)
+    assert list(cluster.folder.glob(f"worker-{1 - alive}/*/*/splitsense-*"))
+    until(lambda: not list(cluster.folder.glob(f"worker-{alive}/*/*/splitsense-*")))
 
 
 @pytest.mark.parametrize(("scene", "samples"), [("radar-camera", 10), ("camera-link", 50)])

@@ -5,6 +5,7 @@ stands for the caller's root. What a task writes comes back with its result.
 """
 
 import asyncio
+import io
 import logging
 import os
 import shutil
@@ -138,30 +139,28 @@ def _own_modules() -> list[Any]:
 
 
 def _files_in(reads: Collection[Path]) -> list[str]:
-    files = [str(path) for path in reads if path.is_file()]
-    for top in reads:
-        for folder, inner, names in os.walk(top, followlinks=True):
+    sizes = {str(path): path.stat().st_size for path in reads if path.is_file()}
+    folders = [path for path in reads if path.is_dir()]
+    while folders:
+        real = (folder := folders.pop()).resolve()
+        for entry in (entry for entry in os.scandir(folder) if not entry.name.startswith(".")):
+            if entry.is_file():
+                sizes[entry.path] = entry.stat().st_size
             # A link to a folder above it would lead round for ever.
-            real = Path(folder).resolve()
-            inner[:] = [
-                name
-                for name in inner
-                if not name.startswith(".") and not real.is_relative_to(Path(folder, name).resolve())
-            ]
-            files += [f"{folder}{os.sep}{name}" for name in names if not name.startswith(".")]
-    files = [file for file in dict.fromkeys(files) if os.path.isfile(file)]  # noqa: PTH113 (for speed)
-    if (size := sum(map(os.path.getsize, files))) > MAX_SHIPPED_BYTES:
+            elif entry.is_dir() and not real.is_relative_to(Path(entry).resolve()):
+                folders.append(Path(entry))
+    if (size := sum(sizes.values())) > MAX_SHIPPED_BYTES:
         raise InputError(
             f"The data holds {size / 2**30:.1f} GiB, and at most {MAX_SHIPPED_BYTES >> 30} go to a cluster."
         )
-    return files
+    return list(sizes)
 
 
 def _parcels(files: list[str]) -> Iterator[bytes]:
     parcel, size = {}, 0
     for path in files:
-        with open(path, "rb") as file:  # noqa: PTH123
-            parcel[_rootless(path)] = content = file.read()
+        with io.FileIO(path) as file:
+            parcel[os.fsencode(_rootless(path))] = content = file.readall()
         if (size := size + len(content)) > PARCEL_BYTES:
             yield msgspec.msgpack.encode(parcel)
             parcel, size = {}, 0
@@ -184,7 +183,8 @@ class _Parcel(WorkerPlugin):
         await asyncio.to_thread(self._unpack, _root(worker, self.token))
 
     def _unpack(self, root: Path) -> None:
-        files, self.content = msgspec.msgpack.decode(self.content), b""
+        files = {os.fsdecode(name): content for name, content in msgspec.msgpack.decode(self.content).items()}
+        self.content = b""
         root.mkdir(0o700, exist_ok=True)
         for folder in {name.rpartition("/")[0] for name in files}:
             (root / folder).mkdir(parents=True, exist_ok=True)
@@ -192,14 +192,14 @@ class _Parcel(WorkerPlugin):
             with open(f"{root}/{name}", "wb") as file:  # noqa: PTH123
                 file.write(content)
 
-    async def teardown(self, worker: Worker) -> None:
+    def teardown(self, worker: Worker) -> None:
         root = _root(worker, self.token)
         kept.clear()
         # The user may change these modules before the next study.
         for name, module in list(sys.modules.items()):
             if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(root)):
                 del sys.modules[name]
-        await asyncio.to_thread(shutil.rmtree, root, ignore_errors=True)
+        threading.Thread(target=shutil.rmtree, args=(root, True)).start()
 
 
 def _work(token: str, pickled: bytes) -> tuple[object, list[_File]]:

@@ -54,8 +54,8 @@ def rebuilt(examples: Examples) -> Figure:
     )
 
 
-def _panels(rows: int, columns: int, height: float) -> tuple[Figure, list[list[Axes]]]:
-    figure = Figure((max(4.8, 1.5 * columns + 0.3), height * rows + 0.3), layout="constrained")
+def _panels(rows: int, columns: int, height: float, width: float = 1.5) -> tuple[Figure, list[list[Axes]]]:
+    figure = Figure((max(4.8, width * columns + 0.3), height * rows + 0.3), layout="constrained")
     return figure, figure.subplots(
         rows, columns, squeeze=False, subplot_kw={"xticks": [], "yticks": []}
     ).tolist()
@@ -66,13 +66,14 @@ def _pictures(examples: Examples) -> Figure:
     shown = slice(3 if channels == 3 else 1)
     read = originals[:, shown][~np.isnan(originals[:, shown])]
     low, high = np.quantile(read, [0.002, 0.998]) if len(read) else (0, 1)
-    figure, panels = _panels(len(examples), count, 1.4 * float(np.clip(height / width, 0.5, 1)))
-    for row, (key, pictures) in zip(panels, examples.items(), strict=True):
-        row[0].set_ylabel(key)
-        for axes, picture in zip(row, pictures, strict=True):
-            unit = ((np.moveaxis(picture[shown], 0, -1) - low) / (high - low or 1)).clip(0, 1)
-            axes.imshow(unit, vmin=0, vmax=1, interpolation="none", aspect="auto")
-            axes.spines[:].set_visible(False)
+    figure, panels = _panels(len(examples), 1, 1.4 * float(np.clip(height / width, 0.5, 1)), 1.5 * count)
+    for [axes], (key, pictures) in zip(panels, examples.items(), strict=True):
+        # Side by side in one image, which draws far faster than an axes for each.
+        unit = ((np.moveaxis(pictures[:, shown], 1, -1) - low) / (high - low or 1)).clip(0, 1)
+        apart = np.pad(unit, ((0, 0), (0, 0), (0, 1 + width // 16), (0, 0)), constant_values=np.nan)
+        axes.imshow(np.hstack(list(apart)), vmin=0, vmax=1, interpolation="none", aspect="auto")
+        axes.set_ylabel(key)
+        axes.spines[:].set_visible(False)
     return figure
 
 

@@ -11,7 +11,7 @@ def names(text: str) -> list[str]:
 
 
 def _items(value: object) -> object:
-    return names(value) if isinstance(value, str) else value
+    return names(value) if isinstance(value, str) else [value] if isinstance(value, int | float) else value
 
 
 def _span(value: object) -> object:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
+from threadpoolctl import threadpool_limits
 
 from splitsense.errors import extra
 from splitsense.learning.objective import Values
@@ -52,7 +53,8 @@ def recover(evidence: Matrix, labels: Values, classes: bool, seed: int) -> Score
     """
     lengths = np.linalg.norm(evidence, axis=1, keepdims=True)
     tries = []
-    with warnings.catch_warnings():
+    # These fits are so small that threads would only wait for each other.
+    with warnings.catch_warnings(), threadpool_limits(1):
         # Evidence that tells nothing has fewer distinct points than classes, which is a result.
         warnings.simplefilter("ignore", sklearn("exceptions").ConvergenceWarning)
         for values in (evidence, evidence / lengths.clip(1e-30)):
