@@ -19,12 +19,12 @@ PICTURE = Path(__file__).parent.parent / "docs" / "accuracy-bits.png"
 
 def draw(lean, others):
     figure, axes = plots.canvas(6.4, 2.7)
-    for recipe, runs in {"lean (the default)": lean, **dict(list(others.groupby("recipe")))}.items():
+    for recipe, runs in {"lean": lean, **dict(list(others.groupby("recipe")))}.items():
         points = runs.groupby("devices.radar_1.uplink_bits_per_sample")["accuracy"]
         means, colour = points.mean(), plots.ORANGE if recipe.startswith("vfl") else plots.BLUE
         axes.plot(means, "o-", color=colour, markersize=4.5)
         axes.vlines(means.index, points.min(), points.max(), color=colour, linewidth=1)
-        name = f"{recipe.upper()}\n(published)" if recipe.startswith("vfl") else recipe
+        name = f"{recipe.upper()}\n(the paper's)" if recipe.startswith("vfl") else recipe
         at = means.index[len(means) // 2], points.min().iloc[len(means) // 2]
         axes.annotate(
             name,
@@ -38,9 +38,9 @@ def draw(lean, others):
         print(recipe, ", ".join(f"{bits:g} bits {accuracy:.2%}" for bits, accuracy in means.items()))
     plots.logarithmic(axes, "x")
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.yaxis.set_major_locator(MultipleLocator(0.01))
+    axes.yaxis.set_major_locator(MultipleLocator(0.02))
     axes.set(xlabel="bits that a radar sends for one sample", ylabel="test accuracy", xlim=(1.5, 80_000))
-    axes.set_ylim(axes.get_ylim()[0] - 0.008, 1.001)
+    axes.set_ylim(axes.get_ylim()[0] - 0.008, 1.003)
     axes.grid()
     return figure
 

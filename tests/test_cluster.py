@@ -10,7 +10,6 @@ import pytest
 from local_cluster import LocalCluster
 from processes import free_address
 from sample_data import pictures, records, vectors, write_pictures
-
 from test_network import until
 
 import splitsense

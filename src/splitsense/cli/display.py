@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 LOG_EVERY_S = 30
 """Where there is no terminal for bars."""
 MOST_LISTED = 5
-MOST_NAME_WIDTH = 24
+MOST_NAME_WIDTH = 40
 _OUT = Console(markup=False, highlight=False, emoji=False)
 _ERR = Console(markup=False, highlight=False, emoji=False, stderr=True)
 

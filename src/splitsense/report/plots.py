@@ -148,6 +148,8 @@ def contributions(metrics: Mapping[str, Any]) -> Figure:
     axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"test {metric_name(task)}")
     if metric_of(task) == "accuracy":
         axes.xaxis.set_major_formatter(PercentFormatter(1))
+        low, high = axes.get_xlim()
+        axes.set_xlim(right=min(high, 1 + 0.05 * (1 - low)))
     axes.grid()
     figure.legend(loc="outside upper center", ncols=3)
     return figure
