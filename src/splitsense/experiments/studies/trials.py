@@ -49,6 +49,7 @@ class Study:
         """So that the same command may go on in it."""
         if not (marker := self.folder / f"{self.kind}.json").exists():
             write_json(marker, {"format": FORMAT})
+        (self.folder / "trials").mkdir(exist_ok=True)
 
     def place(self, name: str) -> Path:
         return self.folder.resolve() / "trials" / name
